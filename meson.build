@@ -1,0 +1,34 @@
+project(
+  'tenon',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: [
+    'buildtype=custom',
+    'optimization=2',
+    'debug=false',
+    'c_std=c99',
+    'cpp_std=c++20',
+    'warning_level=3',
+    'libdir=lib',
+  ],
+)
+
+cc = meson.get_compiler('c')
+cxx = meson.get_compiler('cpp')
+add_project_arguments(
+  '-DTENON_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  language: ['c', 'cpp'],
+)
+# Designated initialisers leave the other fields at their defaults on purpose.
+add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
+
+public_headers = declare_dependency(include_directories: 'core/include')
+
+subdir('backends')
+if not get_option('tests').disabled()
+  subdir('tests')
+endif
