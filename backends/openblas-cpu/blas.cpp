@@ -1,0 +1,78 @@
+#include "blas.hpp"
+
+#include <cblas.h>
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "support/boundary.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+template <class Pointer = void*>
+Pointer checked(void* result) {
+  if (result != nullptr) return reinterpret_cast<Pointer>(result);
+  const char* cause = dlerror();
+  throw support::Failure(TENON_UNAVAILABLE, std::string("cannot load OpenBLAS: ") +
+                                                (cause != nullptr ? cause : "no cause was given"));
+}
+
+// OpenBLAS goes by the CPU's model number, and takes one newer than itself for a Pentium 4.
+std::string core_type_setting() {
+  const std::string name = "OPENBLAS_CORETYPE";
+  if (const char* chosen = std::getenv(name.c_str())) return name + "=" + chosen;
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    return name + "=SkylakeX";
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return name + "=Haswell";
+#endif
+  return "";
+}
+
+// OpenBLAS takes its settings only from the environment, as it loads, and the process's
+// environment is not a library's to change. So it goes into a link namespace of its own, beside a
+// second libc whose environment is ours. That also leaves any OpenBLAS of the host program alone.
+void* load_library() {
+  static std::array<std::string, 3> settings = {"OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=1",
+                                                core_type_setting()};
+  static std::array<char*, 4> environment = {settings[0].data(), settings[1].data(),
+                                             settings[2].data(), nullptr};
+  void* libc = checked(dlmopen(LM_ID_NEWLM, LIBC_SO, RTLD_NOW));
+  Lmid_t link_namespace = 0;
+  dlinfo(libc, RTLD_DI_LMID, &link_namespace);
+  *checked<char***>(dlsym(libc, "environ")) = environment.data();
+  return checked(dlmopen(link_namespace, "libopenblas.so.0", RTLD_NOW));
+}
+
+}  // namespace
+
+Blas::Blas() {
+  void* library = load_library();
+  sgemm_ = checked(dlsym(library, "cblas_sgemm"));
+  core_name_ = checked<decltype(&openblas_get_corename)>(dlsym(library, "openblas_get_corename"))();
+  // The serial build does not lock its table of buffers.
+  reentrant_ = checked<decltype(&openblas_get_parallel)>(
+                   dlsym(library, "openblas_get_parallel"))() != OPENBLAS_SEQUENTIAL;
+}
+
+const Blas& Blas::get() {
+  static const Blas blas;
+  return blas;
+}
+
+void Blas::multiply(Index rows, Index columns, Index depth, Operand a, Operand b, Rows<float> c,
+                    bool add) const {
+  std::unique_lock lock(turn_, std::defer_lock);
+  if (!reentrant_) lock.lock();
+  const auto form = [](Operand operand) { return operand.transposed ? CblasTrans : CblasNoTrans; };
+  const auto size = [](Index value) { return static_cast<blasint>(value); };
+  reinterpret_cast<decltype(&cblas_sgemm)>(sgemm_)(
+      CblasRowMajor, form(a), form(b), size(rows), size(columns), size(depth), 1, a.rows.data,
+      size(a.rows.pitch), b.rows.data, size(b.rows.pitch), add ? 1 : 0, c.data, size(c.pitch));
+}
+
+}  // namespace tenon::cpu

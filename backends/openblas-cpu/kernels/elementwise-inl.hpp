@@ -1,0 +1,87 @@
+// Scaling, activations and their gradients, and sums.
+
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+// y[i] = function(x[i]...)
+template <class Function, class... Inputs>
+HWY_INLINE void transform(Index count, float* y, const Function& function, const Inputs*... x) {
+  for_vectors(count, [&](Index at, Index lanes)
+                         TENON_INLINE { store(function(load(x + at, lanes)...), y + at, lanes); });
+}
+
+// Returns whether all that it copied is finite.
+HWY_INLINE bool copy(const float* x, Index count, float* y) {
+  FiniteCheck check;
+  const auto seen = [&](Vector value) TENON_INLINE {
+    check.see(value);
+    return value;
+  };
+  transform(count, y, seen, x);
+  return check.passed();
+}
+
+bool all_finite(const float* x, Index count) {
+  FiniteCheck check;
+  for_vectors(count, [&](Index at, Index lanes) TENON_INLINE { check.see(load(x + at, lanes)); });
+  return check.passed();
+}
+
+void add_rows(Rows<const float> x, Index rows, Index columns, float* sums) {
+  for_vectors(columns, [&](Index at, Index lanes) TENON_INLINE {
+    Vector even = load(sums + at, lanes);
+    Vector odd = zero();
+    Index row = 0;
+    for (; row + 2 <= rows; row += 2) {
+      even = hn::Add(even, load(x[row] + at, lanes));
+      odd = hn::Add(odd, load(x[row + 1] + at, lanes));
+    }
+    if (row < rows) even = hn::Add(even, load(x[row] + at, lanes));
+    store(hn::Add(even, odd), sums + at, lanes);
+  });
+}
+
+void scale_bytes(const uint8_t* x, Index count, float scale, float shift, float* y) {
+  const hn::Rebind<uint8_t, Floats> bytes;
+  for_vectors(count, [&](Index at, Index lanes) TENON_INLINE {
+    uint8_t piece[kLanes] = {};
+    std::memcpy(piece, x + at, lanes);
+    const Vector value = hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(bytes, piece)));
+    store(hn::MulAdd(value, splat(scale), splat(shift)), y + at, lanes);
+  });
+}
+
+void scale_floats(const float* x, Index count, float scale, float shift, float* y) {
+  const auto scaled = [=](Vector value)
+                          TENON_INLINE { return hn::MulAdd(value, splat(scale), splat(shift)); };
+  transform(count, y, scaled, x);
+}
+
+void relu(const float* x, Index count, float* y) {
+  const auto rectified = [](Vector value) TENON_INLINE { return rectify(value); };
+  transform(count, y, rectified, x);
+}
+
+void gate(const float* y, const float* dy, Index count, float scale, float* dx) {
+  const auto gated = [=](Vector output, Vector gradient) TENON_INLINE {
+    return hn::IfThenElseZero(hn::Gt(output, zero()), hn::Mul(gradient, splat(scale)));
+  };
+  transform(count, dx, gated, y, dy);
+}
+
+void tanh(const float* x, Index count, float* y) {
+  const auto squashed = [](Vector value) TENON_INLINE {
+    return hn::IfThenElse(hn::IsNaN(value), value, hn::Tanh(kFloats, value));
+  };
+  transform(count, y, squashed, x);
+}
+
+void tanh_backward(const float* y, const float* dy, Index count, float* dx) {
+  const auto chained = [](Vector output, Vector gradient) TENON_INLINE {
+    return hn::Mul(gradient, hn::NegMulAdd(output, output, splat(1)));
+  };
+  transform(count, dx, chained, y, dy);
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE

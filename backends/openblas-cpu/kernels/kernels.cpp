@@ -1,0 +1,88 @@
+// Highway includes this file, and with it every family of kernels, once for each instruction set.
+// The families therefore have no include guards, and each may use those above it.
+#include "kernels.hpp"
+
+#include <tenon/random.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <cstring>
+#include <type_traits>
+
+// Not worth their build time: the variants of AVX-512, whose bits lie below it, and SSE. Not
+// possible: SVE and RISC-V, whose vectors cannot form arrays.
+#define HWY_DISABLED_TARGETS                                                                 \
+  ((HWY_AVX3 - 1) | HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | \
+   HWY_RVV)
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "openblas-cpu/kernels/kernels.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "vectors-inl.hpp"
+#include "transpose-inl.hpp"
+#include "elementwise-inl.hpp"
+#include "dropout-inl.hpp"
+#include "pool-inl.hpp"
+#include "update-inl.hpp"
+#include "product-inl.hpp"
+#include "linear-inl.hpp"
+#include "conv-inl.hpp"
+HWY_AFTER_NAMESPACE();
+// clang-format on
+
+namespace tenon::cpu::HWY_NAMESPACE {
+
+const Kernels* table() {
+  static const Kernels kernels = {
+      .target = hwy::TargetName(HWY_TARGET),
+      .lanes = kLanes,
+      .panel_width = kPanelVectors * kLanes,
+      .transpose = transpose,
+      .all_finite = all_finite,
+      .add_rows = add_rows,
+      .scale_bytes = scale_bytes,
+      .scale_floats = scale_floats,
+      .relu = relu,
+      .gate = gate,
+      .tanh = tanh,
+      .tanh_backward = tanh_backward,
+      .dropout = dropout,
+      .max_pool = max_pool,
+      .max_pool_backward = max_pool_backward,
+      .update = update,
+      .list_nonzeros = list_nonzeros,
+      .spread_row = spread_row,
+      .linear_forward = linear_forward,
+      .linear_backward = linear_backward,
+      .conv_forward = conv_forward,
+      .conv_backward = conv_backward,
+      .conv_sum = conv_sum,
+  };
+  return &kernels;
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(table);
+
+// Highway's own choice of target is one for the whole process; ours is one for each context.
+std::vector<const Kernels*> usable_kernels() {
+  std::vector<const Kernels*> found;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::ChosenTarget chosen;
+    chosen.Update(target);
+    found.push_back(HWY_DISPATCH_TABLE(table)[chosen.GetIndex()]());
+  }
+  return found;
+}
+
+}  // namespace tenon::cpu
+#endif

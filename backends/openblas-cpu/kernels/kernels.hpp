@@ -1,0 +1,76 @@
+// The vectorised kernels, compiled once for each instruction set. They run on the calling thread,
+// allocate nothing, and know nothing of the plugin ABI.
+#pragma once
+
+#include <vector>
+
+#include "conv.hpp"
+#include "linear.hpp"
+#include "shapes.hpp"
+#include "update.hpp"
+
+namespace tenon::cpu {
+
+// How a kernel that looks at its data did the work. A zero is skipped only when all that it would
+// multiply is finite, so both give the same NaNs.
+enum class Path { kDense, kSparse };
+
+// The arguments of tenon_random that one row of a dropout shares, and what to do with the result.
+struct Dropout {
+  int64_t seed;
+  int64_t stream;
+  int64_t step;
+  int64_t row;
+  uint32_t threshold;
+  float scale;
+};
+
+struct Kernels {
+  const char* target;
+  Index lanes;
+  Index panel_width;
+
+  [[nodiscard]] Panels panels(Index rows, Index columns) const {
+    return {rows, columns, panel_width, lanes};
+  }
+
+  // to[column][row] = from[row][column], for any elements of four bytes.
+  void (*transpose)(Rows<const float> from, Index rows, Index columns, Rows<float> to);
+  bool (*all_finite)(const float* x, Index count);
+  // sums[column] += x[row][column]
+  void (*add_rows)(Rows<const float> x, Index rows, Index columns, float* sums);
+
+  void (*scale_bytes)(const uint8_t* x, Index count, float scale, float shift, float* y);
+  void (*scale_floats)(const float* x, Index count, float scale, float shift, float* y);
+  void (*relu)(const float* x, Index count, float* y);
+  // dx = y > 0 ? dy · scale : 0
+  void (*gate)(const float* y, const float* dy, Index count, float scale, float* dx);
+  void (*tanh)(const float* x, Index count, float* y);
+  void (*tanh_backward)(const float* y, const float* dy, Index count, float* dx);
+  // x is [pixels, count], and every pixel loses the same elements.
+  void (*dropout)(const Dropout& dropout, const float* x, Index pixels, Index count, float* y);
+
+  // One image. `winners` may be null.
+  void (*max_pool)(const Windows& pool, Rows<const float> x, bool relu, float* y, int32_t* winners);
+  void (*max_pool_backward)(const Windows& pool, const float* dy, const int32_t* winners,
+                            float* dx);
+
+  // Returns whether the new weights are all finite.
+  bool (*update)(const Update& update, Parameters parameters, const float* gradient, Index count);
+
+  void (*list_nonzeros)(const float* x, Index rows, Index columns, const Nonzeros& nonzeros);
+  // Copies x[columns] to one row of the panels, and returns whether it is all finite.
+  bool (*spread_row)(const float* x, const Panels& shape, Index row, float* panels);
+  Path (*linear_forward)(const LinearForward& job, Workspace space);
+  // Clears `finite` if a new weight is not.
+  Path (*linear_backward)(const LinearBackward& job, Workspace space, bool& finite);
+
+  void (*conv_forward)(const ConvForward& job, Workspace space);
+  Path (*conv_backward)(const ConvBackward& job, Workspace space);
+  void (*conv_sum)(const ConvSum& job, Workspace space);
+};
+
+// The kernels that this CPU can run, the fastest first.
+std::vector<const Kernels*> usable_kernels();
+
+}  // namespace tenon::cpu

@@ -1,0 +1,82 @@
+// What the kernels of a linear layer take. Its weights are the panels of [inputs, outputs].
+#pragma once
+
+#include "shapes.hpp"
+#include "update.hpp"
+
+namespace tenon::cpu {
+
+// The elements of each row that are not zero, in order.
+template <class Float, class Int>
+struct NonzeroRows {
+  // A row's list is cut at every kSpan columns: so many rows of a panel stay in the L1 cache.
+  static constexpr Index kSpan = 128;
+
+  Rows<Float> values;
+  Rows<Int> places;
+  Rows<Int> cuts;  // [spans + 1]
+
+  static Index spans(Index columns) { return ceil_div(columns, kSpan); }
+};
+using Nonzeros = NonzeroRows<float, int32_t>;
+using ConstNonzeros = NonzeroRows<const float, const int32_t>;
+
+// Some rows of one panel of y = x · weights + bias.
+struct LinearForward {
+  Panels shape;
+  const float* weights;
+  bool finite;        // whether all the weights are, so that 0 · weight may be skipped
+  const float* bias;  // may be null
+  bool relu;
+  Index panel;
+  Index rows;
+  const float* x;  // [rows, inputs]
+  ConstNonzeros nonzeros;
+  float* y;  // [rows, outputs]
+
+  struct Scratch {
+    Scratch(Workspace& space, const Panels& panels, Index row_count)
+        : sums(space.take(row_count * panels.width)), bias(space.take(panels.width)) {}
+    float* sums;
+    float* bias;
+  };
+};
+
+// For some of the inputs: their columns of dx = dy · weightsᵀ, their rows of the gradient xᵀ · dy,
+// and the update of those rows. The gradient never leaves the L1 cache.
+struct LinearBackward {
+  Panels shape;
+  Parameters parameters;  // all as panels
+  Update update;
+  bool finite;  // whether all the weights and all of dy are
+  Index first;
+  Index inputs;
+  Index batch;
+  const float* x;   // [batch, shape.rows]
+  const float* dy;  // the panels of [batch, outputs]
+  float* dx;        // like x; may be null
+  bool gated;       // whether dx will be ignored wherever x is 0
+
+  struct Scratch {
+    Scratch(Workspace& space, const Panels& panels, Index input_count, Index rows)
+        : x{space.take(input_count * (rows + 2 * kLine)), round_up(rows, kLine) | kLine},
+          values(space.take(input_count * rows)),
+          places(space.take<int32_t>(input_count * rows)),
+          cuts(space.take<int32_t>(input_count + 1)),
+          dots(space.take(input_count * rows * panels.lanes)),
+          gradient(space.take(input_count * panels.width)),
+          weights{space.take(panels.width * round_up(input_count, kLine)),
+                  round_up(input_count, kLine)},
+          dx{space.take(rows * weights.pitch), weights.pitch} {}
+    Rows<float> x;  // transposed
+    float* values;
+    int32_t* places;
+    int32_t* cuts;
+    float* dots;  // a vector for each non-zero, whose lanes add up to its dx
+    float* gradient;
+    Rows<float> weights;  // transposed
+    Rows<float> dx;
+  };
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,38 @@
+// What the optimizer kernels take.
+#pragma once
+
+#include "shapes.hpp"
+
+namespace tenon::cpu {
+
+// One step's constants, worked out in double precision.
+struct Update {
+  enum class Rule { kSkip, kSgd, kMomentum, kNesterov, kAdam, kAdadelta };
+
+  // average = keep · average + add · sample
+  struct Decay {
+    float keep;
+    float add;
+  };
+
+  Rule rule;
+  float rate;  // with Adam's bias corrections folded in, as they are into eps
+  float eps;
+  float grad_scale;
+  float weight_decay;
+  Decay mean;
+  Decay square;
+};
+
+// Arrays of one layout. Moments that the rule does not use are null.
+struct Parameters {
+  float* weight;
+  float* first;   // the velocity, Adam's mean, or Adadelta's variance
+  float* second;  // Adam's variance, or Adadelta's variance of deltas
+
+  [[nodiscard]] Parameters from(Index offset) const {
+    return {weight + offset, advanced(first, offset), advanced(second, offset)};
+  }
+};
+
+}  // namespace tenon::cpu

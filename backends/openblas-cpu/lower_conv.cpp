@@ -1,0 +1,279 @@
+// Convolution and pooling, as row steps on channels-last images. A convolution's weights are small
+// beside its work, so they stay canonical, and every step of training packs them afresh.
+#include <algorithm>
+
+#include "lowering.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr Layout kImage = Layout::kChannelsLast;
+using Shape = std::shared_ptr<const Convolution>;
+
+template <class Args>
+Shape shape_of(const Lowering& to, const Args& args, Tensor image, Tensor weight) {
+  const Windows windows = {image->shape[1],
+                           {image->shape[2], weight->shape[2], args.stride_h, args.padding_h},
+                           {image->shape[3], weight->shape[3], args.stride_w, args.padding_w}};
+  return std::make_shared<Convolution>(windows, rows_of(weight), to.kernels.lanes, rows_of(image));
+}
+
+template <class Args>
+Windows pool_of(const Args& args, Tensor image) {
+  return {image->shape[1],
+          {image->shape[2], args.size_h, args.stride_h},
+          {image->shape[3], args.size_w, args.stride_w}};
+}
+
+Step step_over_images(std::string name, const Convolution& conv, Index batch) {
+  Step step = Step::over_rows(std::move(name), batch,
+                              conv.stops() * conv.depth() * ceil_div(conv.filters, conv.lanes) / 2);
+  step.rows_at_once = conv.bundle;
+  return step;
+}
+
+// Steps on weights give each task a few filters.
+struct Filters {
+  Filters(const Task& task, const Convolution& conv, Index per_task)
+      : first(task.index * per_task), end(std::min(conv.filters, first + per_task)) {}
+  Index first;
+  Index end;
+};
+
+// ---- Weights ----
+
+Slot emit_weights_by_tap(Lowering& to, const tenon_op& op, const Shape& conv) {
+  const auto& args = args_of<tenon_conv2d_args>(op);
+  const Slot slot = to.temporary(1, conv->by_tap_size());
+  Step step = Step::in_tasks(name_of(op) + " (pack)", ceil_div(conv->filters, kLine));
+  step.workspace = conv->depth() * kLine;
+  const auto weight = step.whole<const float>(to.input(args.weight));
+  const auto bias = step.whole<const float>(to.input(args.bias));
+  const auto packed = step.whole<float>(slot);
+  to.emit(std::move(step), [=, transpose = to.kernels.transpose](const Task& task) {
+    const auto [first, end] = Filters(task, *conv, kLine);
+    const Index depth = conv->depth();
+    const Index width = round_up(end - first, conv->lanes);
+    const Rows<float> turned = {Workspace(task.workspace).take(depth * kLine), kLine};
+    std::fill_n(turned.data, depth * kLine, 0.0F);
+    transpose({task[weight] + first * depth, depth}, end - first, depth, turned);
+    const Rows<float> by_tap = {task[packed] + first, conv->tap_pitch()};
+    for (Index tap = 0; tap < depth; ++tap) {
+      std::copy_n(turned[conv->sources[tap]], width, by_tap[tap]);
+    }
+    std::fill_n(by_tap[depth], width, 0.0F);
+    if (bias.slot != kNoSlot) std::copy(task[bias] + first, task[bias] + end, by_tap[depth]);
+  });
+  return slot;
+}
+
+constexpr Index kFiltersPerTask = 8;
+
+// Gives the packed weights, and for each task that packed them whether its part is finite.
+std::pair<Slot, Slot> emit_weights_by_filter(Lowering& to, const tenon_op& op, const Shape& conv) {
+  const Index tasks = ceil_div(conv->filters, kFiltersPerTask);
+  const std::pair slots = {to.temporary(1, conv->by_filter_size()), to.temporary(1, tasks)};
+  Step step = Step::in_tasks(name_of(op) + " (pack)", tasks);
+  const auto weight =
+      step.whole<const float>(to.input(args_of<tenon_conv2d_backward_input_args>(op).weight));
+  const auto packed = step.whole<float>(slots.first);
+  const auto finite = step.whole<int32_t>(slots.second);
+  to.emit(std::move(step), [=, all_finite = to.kernels.all_finite](const Task& task) {
+    const auto [first, end] = Filters(task, *conv, kFiltersPerTask);
+    const Rows<const float> filters = {task[weight], conv->depth()};
+    const Index run = conv->run();
+    const Index run_pitch = conv->run_pitch();
+    float* out = task[packed] + first * conv->filter_pitch();
+    for (Index filter = first; filter < end; ++filter) {
+      for (Index tap = 0; tap < filters.pitch; tap += run, out += run_pitch) {
+        for (Index i = 0; i < run; ++i) out[i] = filters[filter][conv->sources[tap + i]];
+        std::fill(out + run, out + run_pitch, 0.0F);
+      }
+    }
+    task[finite][task.index] = all_finite(filters[first], (end - first) * filters.pitch);
+  });
+  return slots;
+}
+
+// Adds up the tasks' shares of a gradient, in a fixed order, and makes the sum canonical.
+void emit_sum_of_shares(Lowering& to, const tenon_op& op, const Shape& conv, Slot slot) {
+  const auto& args = args_of<tenon_conv2d_backward_weight_args>(op);
+  Step step = Step::in_tasks(name_of(op) + " (sum)", ceil_div(conv->filters, kFiltersPerTask));
+  step.workspace = Workspace::size_of<ConvSum::Scratch>(*conv, kFiltersPerTask);
+  const auto shares = step.whole<float>(slot);
+  const auto dweight = step.whole<float>(to.output(args.dweight));
+  const auto dbias = step.whole<float>(to.output(args.dbias));
+  to.emit(std::move(step), [=, sum = to.kernels.conv_sum](const Task& task) {
+    const auto [first, end] = Filters(task, *conv, kFiltersPerTask);
+    sum({conv.get(), task[shares], first, end - first, task[dweight], task[dbias]}, task.workspace);
+  });
+}
+
+// ---- Backward ----
+
+// Either op may be null.
+void emit_backward(Lowering& to, Op by_input, Op by_weight) {
+  const auto input_args = by_input != nullptr ? args_of<tenon_conv2d_backward_input_args>(*by_input)
+                                              : tenon_conv2d_backward_input_args{};
+  const auto weight_args = by_weight != nullptr
+                               ? args_of<tenon_conv2d_backward_weight_args>(*by_weight)
+                               : tenon_conv2d_backward_weight_args{};
+  const tenon_op& op = by_weight != nullptr ? *by_weight : *by_input;
+  const Shape conv = by_weight != nullptr
+                         ? shape_of(to, weight_args, weight_args.x, weight_args.dweight)
+                         : shape_of(to, input_args, input_args.dx, input_args.weight);
+  Tensor gradient = by_weight != nullptr ? weight_args.dy : input_args.dy;
+  Tensor result = input_args.dx;
+  std::string text = "direct";
+
+  Tensor winners_tensor = nullptr;
+  if (Op unpool = to.patterns.unpooling_for_convolutions(gradient)) {
+    gradient = args_of<tenon_max_pool_backward_args>(*unpool).dy;
+    winners_tensor = args_of<tenon_max_pool_backward_args>(*unpool).winners;
+    text += ", from the pooling's winners";
+  }
+  Op relu = nullptr;
+  if (by_input != nullptr && by_weight != nullptr) {
+    text += ", with the input's gradient";
+    relu = to.patterns.take_relu_backward(result, weight_args.x);
+  }
+  if (relu != nullptr) {
+    result = args_of<tenon_activation_backward_args>(*relu).dx;
+    text += " through ReLU";
+  }
+  Note* note = to.note(op, text);
+
+  const Index batch = rows_of(gradient);
+  const Index spots = width_of(gradient) / conv->filters;
+  Step step = step_over_images(name_of(op), *conv, batch);
+  step.workspace = Workspace::size_of<ConvBackward::Scratch>(*conv, spots);
+  std::pair<Slot, Slot> packed = {kNoSlot, kNoSlot};
+  if (by_input != nullptr) packed = emit_weights_by_filter(to, *by_input, conv);
+  const Index share_size = ConvShare::size(*conv);
+  Slot shares_slot = kNoSlot;
+  if (by_weight != nullptr) {
+    // Every task's share is cleared, written and summed, so large weights get few tasks.
+    constexpr Index kFloatsOfAllShares = 2 << 20;
+    step.tasks = std::min(batch, std::clamp<Index>(kFloatsOfAllShares / share_size, 4, 16));
+    shares_slot = to.temporary(step.tasks, share_size);
+  }
+
+  const Layout layout = to.layout_of(gradient);
+  const auto dy = step.by_row<const float>(to.input(gradient, layout));
+  const auto winners = step.by_row<const int32_t>(to.input(winners_tensor, kImage));
+  const auto x = step.by_row<const float>(to.input(weight_args.x, kImage));
+  const auto weights = step.whole<const float>(packed.first);
+  const auto finite = step.whole<const int32_t>(packed.second);
+  const auto shares = step.whole<float>(shares_slot);
+  const auto dx = step.by_row<float>(to.output(result, kImage));
+  const Index flags = by_input != nullptr ? ceil_div(conv->filters, kFiltersPerTask) : 0;
+  to.emit(std::move(step), [=, backward = to.kernels.conv_backward](const Task& task) {
+    float* share = advanced(task[shares], task.index * share_size);
+    if (share != nullptr && task.opens) ConvShare(*conv, share).open(*conv, task.count);
+    for (Index n = 0; n < task.rows; n += conv->bundle) {
+      const ConvBackward job = {.shape = conv.get(),
+                                .images = std::min(conv->bundle, task.rows - n),
+                                .dy = task[dy] + n * spots * conv->filters,
+                                .planar = layout == Layout::kCanonical,
+                                .spots = spots,
+                                .winners = advanced(task[winners], n * spots * conv->filters),
+                                .x = advanced(task[x], n * conv->size()),
+                                .share = share,
+                                .weights = task[weights],
+                                .finite = std::count(task[finite], task[finite] + flags, 0) == 0,
+                                .dx = advanced(task[dx], n * conv->size()),
+                                .gated = relu != nullptr};
+      note->count(backward(job, task.workspace));
+    }
+  });
+  if (by_weight != nullptr) emit_sum_of_shares(to, op, conv, shares_slot);
+}
+
+}  // namespace
+
+void lower_conv(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_conv2d_args>(op);
+  const Shape conv = shape_of(to, args, args.x, args.weight);
+  Tensor result = args.y;
+  Tensor winners_tensor = nullptr;
+  std::string text = "direct";
+
+  std::optional<Windows> pool;
+  if (Op next = to.patterns.take_only_reader(result, TENON_OP_MAX_POOL)) {
+    const auto& pooling = args_of<tenon_max_pool_args>(*next);
+    pool = pool_of(pooling, result);
+    result = pooling.y;
+    winners_tensor = pooling.winners;
+    text += ", with pooling";
+  }
+  Op relu = to.patterns.take_only_reader(result, TENON_OP_RELU);
+  if (relu != nullptr) {
+    result = args_of<tenon_activation_args>(*relu).y;
+    text += ", with ReLU";
+  }
+  to.note(op, text);
+
+  Step step = step_over_images(name_of(op), *conv, rows_of(args.x));
+  step.workspace = Workspace::size_of<ConvForward::Scratch>(*conv);
+  const auto weights = step.whole<const float>(emit_weights_by_tap(to, op, conv));
+  const auto x = step.by_row<const float>(to.input(args.x, kImage));
+  const auto y = step.by_row<float>(to.output(result, kImage));
+  const auto winners = step.by_row<int32_t>(to.output(winners_tensor, kImage));
+  const Index width = width_of(result);
+  to.emit(std::move(step), [=, forward = to.kernels.conv_forward](const Task& task) {
+    for (Index n = 0; n < task.rows; n += conv->bundle) {
+      forward({.shape = conv.get(),
+               .pool = pool ? &*pool : nullptr,
+               .relu = relu != nullptr,
+               .weights = task[weights],
+               .images = std::min(conv->bundle, task.rows - n),
+               .x = task[x] + n * conv->size(),
+               .y = task[y] + n * width,
+               .winners = advanced(task[winners], n * width)},
+              task.workspace);
+    }
+  });
+}
+
+void lower_conv_backward_input(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_conv2d_backward_input_args>(op);
+  emit_backward(to, &op, to.patterns.take_conv_backward_weight(args));
+}
+
+void lower_conv_backward_weight(Lowering& to, const tenon_op& op) {
+  emit_backward(to, nullptr, &op);
+}
+
+void lower_max_pool(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_max_pool_args>(op);
+  const Windows pool = pool_of(args, args.x);
+  const Index width = width_of(args.y);
+  Step step = Step::over_rows(name_of(op), rows_of(args.x), pool.size());
+  const auto x = step.by_row<const float>(to.input(args.x, kImage));
+  const auto y = step.by_row<float>(to.output(args.y, kImage));
+  const auto winners = step.by_row<int32_t>(to.output(args.winners, kImage));
+  to.emit(std::move(step), [=, kernel = to.kernels.max_pool](const Task& task) {
+    for (Index n = 0; n < task.rows; ++n) {
+      kernel(pool, {task[x] + n * pool.size(), pool.channels}, false, task[y] + n * width,
+             advanced(task[winners], n * width));
+    }
+  });
+}
+
+void lower_max_pool_backward(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_max_pool_backward_args>(op);
+  if (to.patterns.unpooling_for_convolutions(args.dx) != nullptr) return;
+  const Windows pool = pool_of(args, args.dx);
+  const Index width = width_of(args.dy);
+  Step step = Step::over_rows(name_of(op), rows_of(args.dx), pool.size());
+  const auto dy = step.by_row<const float>(to.input(args.dy, kImage));
+  const auto winners = step.by_row<const int32_t>(to.input(args.winners, kImage));
+  const auto dx = step.by_row<float>(to.output(args.dx, kImage));
+  to.emit(std::move(step), [=, kernel = to.kernels.max_pool_backward](const Task& task) {
+    for (Index n = 0; n < task.rows; ++n) {
+      kernel(pool, task[dy] + n * width, task[winners] + n * width, task[dx] + n * pool.size());
+    }
+  });
+}
+
+}  // namespace tenon::cpu

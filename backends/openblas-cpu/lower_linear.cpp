@@ -1,0 +1,264 @@
+// Linear layers. One whose weight the plan has to itself runs on packed weights, skips zeros, and
+// is updated as its gradient is made. Any other is three products by OpenBLAS.
+#include <algorithm>
+
+#include "blas.hpp"
+#include "lowering.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr Index kEnoughTasks = 8;
+
+std::optional<PackableLayer> packable(Lowering& to, Tensor weight) {
+  // Without vectors, our kernels are no match for those of OpenBLAS.
+  return to.kernels.lanes > 1 ? to.patterns.packable_layer(weight) : std::nullopt;
+}
+
+// ---- By OpenBLAS ----
+
+struct Factor {
+  Tensor tensor;
+  bool transposed;
+};
+
+// c = a · b + bias, with each tensor read as a matrix of its rows.
+void emit_blas(Lowering& to, const tenon_op& op, Factor a, Factor b, Tensor bias, Tensor c) {
+  const Blas& blas = Blas::get();
+  to.note(op, "OpenBLAS, with its kernels for " + blas.core_name());
+  const Index rows = rows_of(c);
+  const Index columns = width_of(c);
+  const Index depth = a.transposed ? rows_of(a.tensor) : width_of(a.tensor);
+
+  // Each tile packs its operands anew, so tiles are few and nearly square.
+  constexpr Index kLeastWork = 1 << 18;
+  Index height = rows;
+  Index width = columns;
+  const auto tiles = [&] { return ceil_div(rows, height) * ceil_div(columns, width); };
+  while (std::max(height, width) > (tiles() < kEnoughTasks ? 64 : 512) &&
+         height * width * depth > kLeastWork) {
+    Index& side = height > width ? height : width;
+    side = round_up(ceil_div(side, 2), kLine);
+  }
+
+  Step step = Step::in_tasks(name_of(op), tiles());
+  const auto left = step.whole<const float>(to.input(a.tensor));
+  const auto right = step.whole<const float>(to.input(b.tensor));
+  const auto offsets = step.whole<const float>(to.input(bias));
+  const auto result = step.whole<float>(to.output(c));
+  const Index a_pitch = width_of(a.tensor);
+  const Index b_pitch = width_of(b.tensor);
+  to.emit(std::move(step), [=, &blas](const Task& task) {
+    const Index row = task.index / ceil_div(columns, width) * height;
+    const Index column = task.index % ceil_div(columns, width) * width;
+    const Index m = std::min(height, rows - row);
+    const Index n = std::min(width, columns - column);
+    const Rows<float> tile = {task[result] + row * columns + column, columns};
+    const bool biased = offsets.slot != kNoSlot;
+    for (Index i = 0; biased && i < m; ++i) std::copy_n(task[offsets] + column, n, tile[i]);
+    blas.multiply(
+        m, n, depth, {{task[left] + (a.transposed ? row : row * a_pitch), a_pitch}, a.transposed},
+        {{task[right] + (b.transposed ? column * b_pitch : column), b_pitch}, b.transposed}, tile,
+        biased);
+  });
+}
+
+// dbias = the sum of the rows of dy, which is cut into panels or, if `plain`, only read as such.
+void emit_bias_gradient(Lowering& to, const tenon_op& op, Slot dy_slot, const Panels& shape,
+                        bool plain) {
+  Tensor dbias_tensor = args_of<tenon_linear_backward_weight_args>(op).dbias;
+  if (dbias_tensor == nullptr) return;
+  constexpr Index kPanelsPerTask = 8;
+  Step step = Step::in_tasks(name_of(op) + " (bias)", ceil_div(shape.count(), kPanelsPerTask));
+  const auto dy = step.whole<const float>(dy_slot);
+  const auto dbias = step.whole<float>(to.output(dbias_tensor));
+  to.emit(std::move(step), [=, add_rows = to.kernels.add_rows](const Task& task) {
+    const Index end = std::min(shape.count(), (task.index + 1) * kPanelsPerTask);
+    for (Index panel = task.index * kPanelsPerTask; panel < end; ++panel) {
+      const Index first = panel * shape.width;
+      std::fill_n(task[dbias] + first, shape.columns_in(panel), 0.0F);
+      add_rows(plain ? Rows<const float>{task[dy] + first, shape.columns}
+                     : Rows<const float>{task[dy] + shape.offset(panel), shape.pitch(panel)},
+               shape.rows, shape.columns_in(panel), task[dbias] + first);
+    }
+  });
+}
+
+// ---- On packed weights ----
+
+// The slots of a Nonzeros.
+struct Lists {
+  Index pitch;
+  Index cuts_pitch;
+  Slot values;
+  Slot places;
+  Slot cuts;
+};
+
+Lists emit_lists(Lowering& to, Tensor tensor) {
+  const Index rows = rows_of(tensor);
+  const Index columns = width_of(tensor);
+  const Index pitch = round_up(columns + kLine, kLine) | kLine;
+  const Index cuts_pitch = Nonzeros::spans(columns) + 1;
+  const Lists lists = {pitch, cuts_pitch, to.temporary(rows, pitch), to.temporary(rows, pitch),
+                       to.temporary(rows, cuts_pitch)};
+  Step step = Step::over_rows("list non-zeros", rows, 20 + columns / 2);
+  const auto x = step.by_row<const float>(to.input(tensor));
+  const auto values = step.by_row<float>(lists.values);
+  const auto places = step.by_row<int32_t>(lists.places);
+  const auto cuts = step.by_row<int32_t>(lists.cuts);
+  to.emit(std::move(step), [=, list = to.kernels.list_nonzeros](const Task& task) {
+    list(task[x], task.rows, columns,
+         {{task[values], pitch}, {task[places], pitch}, {task[cuts], cuts_pitch}});
+  });
+  return lists;
+}
+
+void emit_packed_forward(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_linear_args>(op);
+  Op relu = to.patterns.take_only_reader(args.y, TENON_OP_RELU);
+  Tensor result = relu != nullptr ? args_of<tenon_activation_args>(*relu).y : args.y;
+  Note* note = to.note(op, relu != nullptr ? "packed weights, with ReLU" : "packed weights");
+  const Lists lists = emit_lists(to, args.x);
+
+  // A task is some rows of one panel: as many as leave enough tasks, to reuse what it loads.
+  const Index batch = rows_of(args.x);
+  const Panels shape = to.kernels.panels(width_of(args.x), rows_of(args.weight));
+  const Index wanted = std::min(ceil_div(kEnoughTasks, shape.count()), batch / 16);
+  const Index height = ceil_div(batch, std::max(wanted, ceil_div(batch, 128)));
+  const Index bands = ceil_div(batch, height);
+
+  Step step = Step::in_tasks(name_of(op), shape.count() * bands);
+  step.workspace = Workspace::size_of<LinearForward::Scratch>(shape, height);
+  step.whole<const float>(to.input(args.weight));
+  const Packed* weights = to.packed(args.weight);
+  const auto x = step.whole<const float>(to.input(args.x));
+  const auto bias = step.whole<const float>(to.input(args.bias));
+  const auto values = step.whole<const float>(lists.values);
+  const auto places = step.whole<const int32_t>(lists.places);
+  const auto cuts = step.whole<const int32_t>(lists.cuts);
+  const auto y = step.whole<float>(to.output(result));
+  to.emit(std::move(step), [=, forward = to.kernels.linear_forward](const Task& task) {
+    const Index row = task.index % bands * height;
+    const LinearForward job = {
+        .shape = shape,
+        .weights = weights->panels(),
+        .finite = weights->finite,
+        .bias = task[bias],
+        .relu = relu != nullptr,
+        .panel = task.index / bands,
+        .rows = std::min(height, batch - row),
+        .x = task[x] + row * shape.rows,
+        .nonzeros = {{task[values] + row * lists.pitch, lists.pitch},
+                     {task[places] + row * lists.pitch, lists.pitch},
+                     {task[cuts] + row * lists.cuts_pitch, lists.cuts_pitch}},
+        .y = task[y] + row * shape.columns};
+    note->count(forward(job, task.workspace));
+  });
+}
+
+// Copies dy into panels. Each row's flag says whether it and the weights are all finite: the
+// weights are asked now, since their update may clear the answer while other tasks still need it.
+struct SpreadGradient {
+  Slot panels;
+  Slot finite;
+};
+
+SpreadGradient emit_spread(Lowering& to, Tensor tensor, const Panels& shape, Tensor weight) {
+  const SpreadGradient spread = {to.temporary(1, shape.size()), to.temporary(shape.rows, 1)};
+  Step step = Step::over_rows("to panels", shape.rows, 20 + shape.columns / 4);
+  step.whole<const float>(to.input(weight));
+  const Packed* weights = to.packed(weight);
+  const auto dy = step.by_row<const float>(to.input(tensor));
+  const auto panels = step.whole<float>(spread.panels);
+  const auto finite = step.by_row<int32_t>(spread.finite);
+  to.emit(std::move(step), [=, spread_row = to.kernels.spread_row](const Task& task) {
+    for (Index row = 0; row < task.rows; ++row) {
+      const float* from = task[dy] + row * shape.columns;
+      task[finite][row] =
+          spread_row(from, shape, task.first + row, task[panels]) && weights->finite;
+    }
+  });
+  return spread;
+}
+
+void emit_packed_backward(Lowering& to, const PackableLayer& layer) {
+  const tenon_op& op = *layer.backward_weight;
+  const auto& args = args_of<tenon_linear_backward_weight_args>(op);
+  const UpdateOperands update = operands_of(*layer.update);
+  Tensor dx_tensor = layer.backward_input != nullptr
+                         ? args_of<tenon_linear_backward_input_args>(*layer.backward_input).dx
+                         : nullptr;
+  const bool gated = dx_tensor != nullptr && to.patterns.ignored_where_zero(args.x, dx_tensor);
+  to.patterns.take(layer.backward_weight);
+  to.patterns.take(layer.update);
+  std::string text = std::string("fused with ") + layer.update->name;
+  if (dx_tensor != nullptr) text += " and the input's gradient";
+  Note* note = to.note(op, gated ? text + ", which is needed only at non-zeros" : text);
+
+  const Index batch = rows_of(args.x);
+  const Panels shape = to.kernels.panels(width_of(args.x), width_of(args.dy));
+  const Panels dy_shape = to.kernels.panels(batch, shape.columns);
+  const SpreadGradient spread = emit_spread(to, args.dy, dy_shape, update.weight);
+
+  // A task is some inputs: whole cache lines of x, and whole tiles of the dense products.
+  const Index inputs = shape.rows >= 48 * kEnoughTasks ? 48 : 16;
+  Step step = Step::in_tasks(name_of(op), ceil_div(shape.rows, inputs));
+  step.workspace = Workspace::size_of<LinearBackward::Scratch>(shape, inputs, batch);
+  step.whole<float>(to.in_place(update.weight));
+  Packed* weights = to.packed(update.weight);
+  const auto panels_of = [&](Tensor moment) {
+    return moment != nullptr ? to.packed(moment)->panels() : nullptr;
+  };
+  const Parameters parameters = {weights->panels(), panels_of(update.first),
+                                 panels_of(update.second)};
+  const auto constants = update_constants(to, *layer.update, step);
+  const auto x = step.whole<const float>(to.input(args.x));
+  const auto dy = step.whole<const float>(spread.panels);
+  const auto finite = step.whole<const int32_t>(spread.finite);
+  const auto dx = step.whole<float>(to.output(dx_tensor));
+  to.emit(std::move(step), [=, backward = to.kernels.linear_backward](const Task& task) {
+    const Index first = task.index * inputs;
+    const LinearBackward job = {.shape = shape,
+                                .parameters = parameters,
+                                .update = constants(task),
+                                .finite = std::count(task[finite], task[finite] + batch, 0) == 0,
+                                .first = first,
+                                .inputs = std::min(inputs, shape.rows - first),
+                                .batch = batch,
+                                .x = task[x],
+                                .dy = task[dy],
+                                .dx = task[dx],
+                                .gated = gated};
+    bool still_finite = true;
+    note->count(backward(job, task.workspace, still_finite));
+    if (!still_finite) weights->finite = false;
+  });
+  emit_bias_gradient(to, op, spread.panels, dy_shape, false);
+}
+
+}  // namespace
+
+void lower_linear(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_linear_args>(op);
+  if (packable(to, args.weight)) return emit_packed_forward(to, op);
+  emit_blas(to, op, {args.x, false}, {args.weight, true}, args.bias, args.y);
+}
+
+void lower_linear_backward_input(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_linear_backward_input_args>(op);
+  if (const auto layer = packable(to, args.weight)) return emit_packed_backward(to, *layer);
+  emit_blas(to, op, {args.dy, false}, {args.weight, false}, nullptr, args.dx);
+}
+
+void lower_linear_backward_weight(Lowering& to, const tenon_op& op) {
+  const auto& args = args_of<tenon_linear_backward_weight_args>(op);
+  if (Tensor weight = to.patterns.weight_updated_by(args.dweight)) {
+    if (const auto layer = packable(to, weight)) return emit_packed_backward(to, *layer);
+  }
+  emit_blas(to, op, {args.dy, true}, {args.x, false}, nullptr, args.dweight);
+  emit_bias_gradient(to, op, to.input(args.dy),
+                     to.kernels.panels(rows_of(args.dy), width_of(args.dy)), true);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,150 @@
+#include "lowering.hpp"
+
+#include <utility>
+
+namespace tenon::cpu {
+namespace {
+
+using Lower = void (*)(Lowering&, const tenon_op&);
+
+Lower lowering_for(uint32_t id) {
+  static const std::map<uint32_t, Lower> table = {
+      {TENON_OP_GATHER, lower_gather},
+      {TENON_OP_GATHER_LABELS, lower_gather_labels},
+      {TENON_OP_LINEAR, lower_linear},
+      {TENON_OP_LINEAR_BACKWARD_INPUT, lower_linear_backward_input},
+      {TENON_OP_LINEAR_BACKWARD_WEIGHT, lower_linear_backward_weight},
+      {TENON_OP_CONV2D, lower_conv},
+      {TENON_OP_CONV2D_BACKWARD_INPUT, lower_conv_backward_input},
+      {TENON_OP_CONV2D_BACKWARD_WEIGHT, lower_conv_backward_weight},
+      {TENON_OP_MAX_POOL, lower_max_pool},
+      {TENON_OP_MAX_POOL_BACKWARD, lower_max_pool_backward},
+      {TENON_OP_RELU, lower_activation},
+      {TENON_OP_RELU_BACKWARD, lower_activation_backward},
+      {TENON_OP_TANH, lower_activation},
+      {TENON_OP_TANH_BACKWARD, lower_activation_backward},
+      {TENON_OP_DROPOUT, lower_dropout},
+      {TENON_OP_DROPOUT2D, lower_dropout},
+      {TENON_OP_CROSS_ENTROPY, lower_cross_entropy},
+      {TENON_OP_CROSS_ENTROPY_BACKWARD, lower_cross_entropy_backward},
+      {TENON_OP_SGD, lower_update},
+      {TENON_OP_ADAM, lower_update},
+      {TENON_OP_ADADELTA, lower_update},
+      {TENON_OP_SUM_LOSS, lower_sum_loss},
+      {TENON_OP_COUNT_CORRECT, lower_count_correct},
+      {TENON_OP_ADVANCE, lower_advance},
+  };
+  const auto found = table.find(id);
+  return found != table.end() ? found->second : nullptr;
+}
+
+// With one channel or one pixel, the two layouts are the same.
+Layout simplest(Tensor tensor, Layout layout) {
+  const bool differ =
+      tensor->rank > 2 && tensor->shape[1] > 1 && width_of(tensor) > tensor->shape[1];
+  return differ ? layout : Layout::kCanonical;
+}
+
+}  // namespace
+
+bool is_known(uint32_t id) { return lowering_for(id) != nullptr; }
+
+Lowered lower(support::Ops ops, const Kernels& kernels, Memory& memory, bool fuse) {
+  Lowering to(ops, kernels, memory, fuse);
+  while (Op op = to.patterns.take_next()) {
+    if (!is_known(op->id)) {
+      throw support::Failure(TENON_UNSUPPORTED, name_of(*op) + " is not implemented");
+    }
+    lowering_for(op->id)(to, *op);
+  }
+  return std::move(to).finish();
+}
+
+std::string name_of(const tenon_op& op) {
+  const std::string label = op.label;
+  return label.empty() || label == op.name ? op.name : label + " " + op.name;
+}
+
+Slot Lowering::slot_for(Tensor tensor, Layout layout) {
+  const auto [entry, added] = values_[tensor].slots.try_emplace(layout, std::ssize(result_.slots));
+  if (added) {
+    const bool in_place = tensor->buffer != nullptr && layout == Layout::kCanonical;
+    result_.slots.push_back({rows_of(tensor),
+                             width_of(tensor) * static_cast<Index>(tenon_type_bytes(tensor->type)),
+                             in_place ? static_cast<std::byte*>(tenon_data(tensor)) : nullptr});
+  }
+  return entry->second;
+}
+
+Slot Lowering::input(Tensor tensor, Layout layout) {
+  if (tensor == nullptr) return kNoSlot;
+  layout = simplest(tensor, layout);
+  const Layout written = layout_of(tensor);
+  const bool converted = values_[tensor].slots.contains(layout);
+  const Slot slot = slot_for(tensor, layout);
+  if (layout != written && !converted) convert(tensor, slot_for(tensor, written), slot, layout);
+  return slot;
+}
+
+Slot Lowering::output(Tensor tensor, Layout layout) {
+  if (tensor == nullptr) return kNoSlot;
+  layout = simplest(tensor, layout);
+  Value& value = values_[tensor];
+  if (layout == Layout::kCanonical) {
+    value.slots.erase(Layout::kChannelsLast);
+  } else if (tensor->buffer != nullptr) {
+    unpublished_.push_back(tensor);
+  }
+  value.written = layout;
+  return slot_for(tensor, layout);
+}
+
+Layout Lowering::layout_of(Tensor tensor) const {
+  const auto found = values_.find(tensor);
+  return found != values_.end() ? found->second.written : Layout::kCanonical;
+}
+
+void Lowering::convert(Tensor tensor, Slot from, Slot to, Layout layout) {
+  const bool canonical = layout == Layout::kCanonical;
+  const Index size = width_of(tensor);
+  const Index columns = canonical ? tensor->shape[1] : size / tensor->shape[1];
+  const Index rows = size / columns;
+  Step step = Step::over_rows(canonical ? "to NCHW" : "to NHWC", rows_of(tensor), size / 2);
+  const auto x = step.by_row<const float>(from);
+  const auto y = step.by_row<float>(to);
+  step.run = [=, transpose = kernels.transpose](const Task& task) {
+    for (Index at = 0; at < task.rows * size; at += size) {
+      transpose({task[x] + at, columns}, rows, columns, {task[y] + at, rows});
+    }
+  };
+  result_.steps.push_back(std::move(step));
+}
+
+Slot Lowering::temporary(Index rows, Index row_elements) {
+  result_.slots.push_back({rows, row_elements * Index{sizeof(float)}});
+  return std::ssize(result_.slots) - 1;
+}
+
+Packed* Lowering::packed(Tensor tensor) {
+  if (tensor == nullptr) return nullptr;
+  std::shared_ptr<Packed>& copy = result_.packed[tensor];
+  copy = memory_.packed(static_cast<float*>(tenon_data(tensor)), rows_of(tensor), width_of(tensor));
+  return copy.get();
+}
+
+void Lowering::emit(Step step, std::function<void(const Task&)> run) {
+  step.run = std::move(run);
+  result_.steps.push_back(std::move(step));
+  for (Tensor tensor : std::exchange(unpublished_, {})) {
+    convert(tensor, slot_for(tensor, Layout::kChannelsLast), slot_for(tensor, Layout::kCanonical),
+            Layout::kCanonical);
+  }
+}
+
+Note* Lowering::note(const tenon_op& op, const std::string& text) {
+  Note& added = result_.notes.emplace_back();
+  added.text = name_of(op) + ": " + text;
+  return &added;
+}
+
+}  // namespace tenon::cpu

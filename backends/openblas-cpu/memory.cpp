@@ -1,0 +1,103 @@
+#include "memory.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <string>
+
+#include "support/boundary.hpp"
+
+namespace tenon::cpu {
+
+Block::Block(size_t bytes) : size_(bytes) {
+  // Huge pages spare the TLB, and spread an array evenly over the sets of the L2 cache.
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  const bool huge = bytes >= kHugePage / 4;
+  const size_t unit = huge ? kHugePage : kLineBytes;
+  const size_t whole = (bytes / unit + 1) * unit;
+  if (whole > bytes) data_.reset(static_cast<std::byte*>(std::aligned_alloc(unit, whole)));
+  if (!data_) {
+    throw support::Failure(TENON_OUT_OF_MEMORY,
+                           "cannot allocate " + std::to_string(bytes) + " bytes of host memory");
+  }
+  if (huge) madvise(data_.get(), whole, MADV_HUGEPAGE);
+}
+
+Packed::Packed(const Kernels& kernels, float* canonical, Index outputs, Index inputs)
+    : kernels_(kernels),
+      canonical_(canonical),
+      shape_(kernels.panels(inputs, outputs)),
+      block_(shape_.size() * sizeof(float)) {}
+
+Bytes Packed::canonical_bytes() const {
+  return std::as_bytes(std::span(canonical_, shape_.rows * shape_.columns));
+}
+
+void Packed::pack() {
+  if (current_ != Current::kCanonical) return;
+  const Index inputs = shape_.rows;
+  std::fill(panels() + shape_.offset(shape_.count() - 1), panels() + shape_.size(), 0.0F);
+  for (Index panel = 0; panel < shape_.count(); ++panel) {
+    kernels_.transpose({canonical_ + panel * shape_.width * inputs, inputs},
+                       shape_.columns_in(panel), inputs,
+                       {panels() + shape_.offset(panel), shape_.pitch(panel)});
+  }
+  finite = kernels_.all_finite(panels(), shape_.size());
+  current_ = Current::kBoth;
+}
+
+void Packed::unpack() {
+  if (current_ != Current::kPanels) return;
+  const Index inputs = shape_.rows;
+  for (Index panel = 0; panel < shape_.count(); ++panel) {
+    kernels_.transpose({panels() + shape_.offset(panel), shape_.pitch(panel)}, inputs,
+                       shape_.columns_in(panel),
+                       {canonical_ + panel * shape_.width * inputs, inputs});
+  }
+  current_ = Current::kBoth;
+}
+
+void* Memory::allocate(size_t bytes) {
+  Block block(bytes);
+  void* buffer = block.data();
+  buffers_.emplace(buffer, std::move(block));
+  return buffer;
+}
+
+std::shared_ptr<Packed> Memory::packed(float* canonical, Index outputs, Index inputs) {
+  std::erase_if(packed_, [](const auto& known) { return known.expired(); });
+  for (const auto& known : packed_) {
+    auto tensor = known.lock();
+    if (tensor->canonical_ == canonical && tensor->shape_ == kernels_.panels(inputs, outputs)) {
+      return tensor;
+    }
+  }
+  auto tensor = std::make_shared<Packed>(kernels_, canonical, outputs, inputs);
+  packed_.push_back(tensor);
+  return tensor;
+}
+
+void Memory::use_packed(Packed& tensor, Access access) {
+  settle(tensor.canonical_bytes(), access, &tensor);
+  tensor.pack();
+  if (access == Access::kWrite) tensor.current_ = Packed::Current::kPanels;
+}
+
+void Memory::settle(Bytes bytes, Access access, const Packed* except) {
+  for (const auto& known : packed_) {
+    const auto tensor = known.lock();
+    if (!tensor || tensor.get() == except) continue;
+    const Bytes own = tensor->canonical_bytes();
+    const bool overlaps = std::less<>()(own.data(), bytes.data() + bytes.size()) &&
+                          std::less<>()(bytes.data(), own.data() + own.size());
+    if (!overlaps) continue;
+    tensor->unpack();
+    if (access == Access::kWrite) tensor->current_ = Packed::Current::kCanonical;
+  }
+}
+
+void Memory::reserve_scratch(size_t bytes) {
+  if (bytes > scratch_.size()) scratch_ = Block(bytes);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,94 @@
+// A context's memory: the core's buffers, packed copies of weights, and the plans' scratch space.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/kernels.hpp"
+
+namespace tenon::cpu {
+
+using Bytes = std::span<const std::byte>;
+
+// Uninitialised memory that begins a cache line, on huge pages if it is large.
+class Block {
+ public:
+  Block() = default;
+  explicit Block(size_t bytes);
+
+  [[nodiscard]] std::byte* data() const { return data_.get(); }
+  [[nodiscard]] size_t size() const { return size_; }
+
+ private:
+  struct Free {
+    void operator()(std::byte* data) const { std::free(data); }
+  };
+  std::unique_ptr<std::byte, Free> data_;
+  size_t size_ = 0;
+};
+
+// An [outputs, inputs] tensor, kept between steps as the panels of its transpose. Either form may
+// be out of date; Memory converts when the other is needed.
+class Packed {
+ public:
+  Packed(const Kernels& kernels, float* canonical, Index outputs, Index inputs);
+  Packed(const Packed&) = delete;
+  Packed& operator=(const Packed&) = delete;
+  ~Packed() { unpack(); }
+
+  [[nodiscard]] float* panels() const { return reinterpret_cast<float*>(block_.data()); }
+
+  // Whether every element is finite. No update mends one that is not, so updates only clear this.
+  std::atomic<bool> finite = true;
+
+ private:
+  friend class Memory;
+  enum class Current { kCanonical, kBoth, kPanels };
+
+  [[nodiscard]] Bytes canonical_bytes() const;
+  void pack();
+  void unpack();
+
+  const Kernels& kernels_;
+  float* canonical_;
+  Panels shape_;
+  Block block_;
+  Current current_ = Current::kCanonical;
+};
+
+enum class Access { kRead, kWrite };
+
+class Memory {
+ public:
+  explicit Memory(const Kernels& kernels) : kernels_(kernels) {}
+
+  void* allocate(size_t bytes);
+  void release(void* buffer) { buffers_.erase(buffer); }
+  [[nodiscard]] bool owns(void* buffer) const { return buffers_.contains(buffer); }
+
+  // All the plans that pack one tensor share one copy.
+  std::shared_ptr<Packed> packed(float* canonical, Index outputs, Index inputs);
+
+  // One of these precedes every use of a tensor, to bring that form of it up to date.
+  void use_canonical(Bytes bytes, Access access) { settle(bytes, access, nullptr); }
+  void use_packed(Packed& tensor, Access access);
+
+  // Plans never run at the same time, so they share scratch space. Reserving more moves it.
+  void reserve_scratch(size_t bytes);
+  [[nodiscard]] std::byte* scratch() const { return scratch_.data(); }
+
+ private:
+  void settle(Bytes bytes, Access access, const Packed* except);
+
+  const Kernels& kernels_;
+  std::map<void*, Block> buffers_;
+  std::vector<std::weak_ptr<Packed>> packed_;
+  Block scratch_;
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,345 @@
+#include "patterns.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cfloat>
+#include <tuple>
+
+#include "support/boundary.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+using support::args_of;
+
+bool is(Op op, uint32_t id) { return op != nullptr && op->id == id; }
+bool is_dropout(Op op) { return is(op, TENON_OP_DROPOUT) || is(op, TENON_OP_DROPOUT2D); }
+bool is_update(Op op) {
+  return is(op, TENON_OP_SGD) || is(op, TENON_OP_ADAM) || is(op, TENON_OP_ADADELTA);
+}
+
+// Nothing outside the plan can see it.
+bool is_private(Tensor tensor) { return tensor->buffer == nullptr; }
+
+bool same_shape(Tensor a, Tensor b) {
+  return std::equal(a->shape, a->shape + a->rank, b->shape, b->shape + b->rank);
+}
+
+template <class Args>
+auto geometry_of(const Args& conv) {
+  return std::tuple(conv.stride_h, conv.stride_w, conv.padding_h, conv.padding_w);
+}
+
+// The tensors of each op that can trade places with a pooling.
+auto tensors_of(tenon_activation_args& args) { return std::array{&args.x, &args.y}; }
+auto tensors_of(tenon_dropout_args& args) { return std::array{&args.x, &args.y}; }
+auto tensors_of(tenon_max_pool_args& args) { return std::array{&args.x, &args.y}; }
+auto tensors_of(tenon_max_pool_backward_args& args) { return std::array{&args.dy, &args.dx}; }
+auto tensors_of(tenon_activation_backward_args& args) {
+  return std::array{&args.y, &args.dy, &args.dx};
+}
+
+using Changes = std::initializer_list<std::pair<Tensor, Tensor>>;
+
+// A copy of an op with some of its tensors replaced.
+template <class Args>
+struct Retargeted {
+  Retargeted(const tenon_op& original, Changes changes)
+      : op(original),
+        args(args_of<Args>(original)),
+        reads(original.reads, original.reads + original.read_count),
+        writes(original.writes, original.writes + original.write_count) {
+    const auto change = [&](Tensor& tensor) {
+      const auto found = std::find_if(changes.begin(), changes.end(),
+                                      [&](const auto& pair) { return pair.first == tensor; });
+      if (found != changes.end()) tensor = found->second;
+    };
+    for (Tensor* tensor : tensors_of(args)) change(*tensor);
+    std::for_each(reads.begin(), reads.end(), change);
+    std::for_each(writes.begin(), writes.end(), change);
+    op.args = &args;
+    op.reads = reads.data();
+    op.writes = writes.data();
+  }
+
+  static std::shared_ptr<tenon_op> make(const tenon_op& original, Changes changes) {
+    const auto owner = std::make_shared<Retargeted>(original, changes);
+    return {owner, &owner->op};
+  }
+
+  tenon_op op;
+  Args args;
+  std::vector<Tensor> reads;
+  std::vector<Tensor> writes;
+};
+
+}  // namespace
+
+UpdateOperands operands_of(const tenon_op& update) {
+  if (update.id == TENON_OP_SGD) {
+    const auto& args = args_of<tenon_sgd_args>(update);
+    return {args.weight, args.gradient, args.velocity, nullptr, true};
+  }
+  constexpr double kSafeEps = 0x1p30 * FLT_MIN;
+  if (update.id == TENON_OP_ADAM) {
+    const auto& args = args_of<tenon_adam_args>(update);
+    return {args.weight, args.gradient, args.mean, args.variance, args.eps >= kSafeEps};
+  }
+  const auto& args = args_of<tenon_adadelta_args>(update);
+  return {args.weight, args.gradient, args.variance, args.delta_variance, args.eps >= kSafeEps};
+}
+
+Patterns::Patterns(support::Ops ops, bool fuse)
+    : fuse_(fuse), ops_(ops.begin(), ops.end()), taken_(ops.size()) {
+  for (size_t at = ops_.size(); fuse && at-- > 0;) pool_before_activation(at);
+}
+
+// ---- Going through the ops ----
+
+Op Patterns::take_next() {
+  const auto next = std::find(taken_.begin(), taken_.end(), false);
+  if (next == taken_.end()) return nullptr;
+  *next = true;
+  return ops_[next - taken_.begin()];
+}
+
+void Patterns::take(Op op) { taken_[place(op)] = true; }
+
+size_t Patterns::place(Op op) const {
+  return std::find(ops_.begin(), ops_.end(), op) - ops_.begin();
+}
+
+Op Patterns::writer(Tensor tensor) const {
+  const auto at = flow().writer(tensor);
+  return fuse_ && at && is_private(tensor) ? ops_[*at] : nullptr;
+}
+
+Op Patterns::only_reader(Tensor tensor) const {
+  const auto at = flow().only_reader(tensor);
+  return fuse_ && at ? ops_[*at] : nullptr;
+}
+
+bool Patterns::may_run_now(Op op) const {
+  const size_t own = place(op);
+  for (size_t at = 0; at < own; ++at) {
+    if (!taken_[at] && support::conflict(*ops_[at], *op)) return false;
+  }
+  return !taken_[own];
+}
+
+bool Patterns::unchanged_until(Tensor tensor, Op op) const {
+  return flow().writer(tensor).value_or(ops_.size()) > place(op);
+}
+
+// ---- Patterns ----
+
+Op Patterns::take_only_reader(Tensor tensor, uint32_t id) {
+  Op reader = only_reader(tensor);
+  if (!is(reader, id) || !may_run_now(reader)) return nullptr;
+  take(reader);
+  return reader;
+}
+
+Op Patterns::take_relu_backward(Tensor gradient, Tensor activation) {
+  Op reader = only_reader(gradient);
+  const bool matches = is(reader, TENON_OP_RELU_BACKWARD) && is_private(activation) &&
+                       args_of<tenon_activation_backward_args>(*reader).y == activation &&
+                       gradient != activation;
+  return matches ? take_only_reader(gradient, TENON_OP_RELU_BACKWARD) : nullptr;
+}
+
+Op Patterns::take_conv_backward_weight(const tenon_conv2d_backward_input_args& backward) {
+  for (const size_t at : flow().readers(backward.dy)) {
+    Op op = ops_[at];
+    if (!fuse_ || !is(op, TENON_OP_CONV2D_BACKWARD_WEIGHT) || !may_run_now(op)) continue;
+    const auto& args = args_of<tenon_conv2d_backward_weight_args>(*op);
+    if (args.dy == backward.dy && args.x != backward.dx && same_shape(args.x, backward.dx) &&
+        same_shape(args.dweight, backward.weight) && geometry_of(args) == geometry_of(backward)) {
+      take(op);
+      return op;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<PackableLayer> Patterns::packable_layer(Tensor weight) const {
+  if (!fuse_ || is_private(weight)) return std::nullopt;
+  PackableLayer layer;
+  for (Op op : ops_) {
+    const support::Tensors reads = support::reads_of(*op);
+    const bool writes = support::contains(support::writes_of(*op), weight);
+    if (!writes && !support::contains(reads, weight)) continue;
+    if (layer.update != nullptr) return std::nullopt;
+    if (is_update(op) && operands_of(*op).weight == weight) {
+      layer.update = op;
+      continue;
+    }
+    if (writes || layer.backward_input != nullptr) return std::nullopt;
+    if (is(op, TENON_OP_LINEAR_BACKWARD_INPUT) &&
+        args_of<tenon_linear_backward_input_args>(*op).dy != weight) {
+      layer.backward_input = op;
+    } else if (!is(op, TENON_OP_LINEAR) || args_of<tenon_linear_args>(*op).x == weight) {
+      return std::nullopt;
+    }
+  }
+  if (layer.update == nullptr) {
+    return layer.backward_input == nullptr ? std::optional(layer) : std::nullopt;
+  }
+
+  // The backward ops must be neighbours, with the update free to join them.
+  const UpdateOperands update = operands_of(*layer.update);
+  layer.backward_weight = writer(update.gradient);
+  if (!is(layer.backward_weight, TENON_OP_LINEAR_BACKWARD_WEIGHT) || !update.keeps_zeros ||
+      only_reader(update.gradient) != layer.update) {
+    return std::nullopt;
+  }
+  const auto& by_weight = args_of<tenon_linear_backward_weight_args>(*layer.backward_weight);
+  const size_t at = place(layer.backward_weight);
+  if (by_weight.dweight != update.gradient || !flow().can_hoist(place(layer.update), at) ||
+      (by_weight.dbias != nullptr &&
+       support::contains(support::reads_of(*layer.update), by_weight.dbias))) {
+    return std::nullopt;
+  }
+  if (layer.backward_input != nullptr) {
+    const auto& by_input = args_of<tenon_linear_backward_input_args>(*layer.backward_input);
+    if (place(layer.backward_input) + 1 != at || by_input.dy != by_weight.dy ||
+        support::conflict(*layer.backward_input, *layer.backward_weight) ||
+        support::contains(support::reads_of(*layer.update), by_input.dx)) {
+      return std::nullopt;
+    }
+  }
+  for (Tensor moment : {update.first, update.second}) {
+    if (moment != nullptr && (is_private(moment) || flow().readers(moment).size() > 1 ||
+                              std::count_if(ops_.begin(), ops_.end(), [&](Op op) {
+                                return support::contains(support::writes_of(*op), moment);
+                              }) > 1)) {
+      return std::nullopt;
+    }
+  }
+  return layer;
+}
+
+Tensor Patterns::weight_updated_by(Tensor gradient) const {
+  Op update = only_reader(gradient);
+  const bool matches = is_update(update) && operands_of(*update).gradient == gradient;
+  return matches ? operands_of(*update).weight : nullptr;
+}
+
+bool Patterns::same_mask(Op forward, Op backward) const {
+  if (!is_dropout(forward) || !is(backward, forward->id)) return false;
+  const auto& a = args_of<tenon_dropout_args>(*forward);
+  const auto& b = args_of<tenon_dropout_args>(*backward);
+  const auto key = [](const tenon_dropout_args& args) {
+    return std::tuple(args.step, args.rate, args.seed, args.stream, args.first_row);
+  };
+  return key(a) == key(b) && same_shape(a.x, b.x) && unchanged_until(a.step, backward);
+}
+
+bool Patterns::ignored_where_zero(Tensor x, Tensor dx) const {
+  Op source = writer(x);
+  Op sink = only_reader(dx);
+  if (same_mask(source, sink)) {
+    return ignored_where_zero(args_of<tenon_dropout_args>(*source).x,
+                              args_of<tenon_dropout_args>(*sink).y);
+  }
+  return source != nullptr && is(sink, TENON_OP_RELU_BACKWARD) &&
+         args_of<tenon_activation_backward_args>(*sink).y == x;
+}
+
+Op Patterns::forward_dropout(Op backward) const {
+  const auto end = ops_.begin() + static_cast<ptrdiff_t>(place(backward));
+  const auto found = std::find_if(ops_.begin(), end, [&](Op op) {
+    return same_mask(op, backward) && is_private(args_of<tenon_dropout_args>(*op).y);
+  });
+  return found != end ? *found : nullptr;
+}
+
+Op Patterns::unpooling_for_convolutions(Tensor gradient) const {
+  Op unpool = writer(gradient);
+  if (!is(unpool, TENON_OP_MAX_POOL_BACKWARD)) return nullptr;
+  const auto& args = args_of<tenon_max_pool_backward_args>(*unpool);
+  const std::vector<size_t> readers = flow().readers(gradient);
+  const bool only_convolutions = std::all_of(readers.begin(), readers.end(), [&](size_t at) {
+    Op op = ops_[at];
+    if (is(op, TENON_OP_CONV2D_BACKWARD_INPUT)) {
+      return args_of<tenon_conv2d_backward_input_args>(*op).weight != gradient;
+    }
+    return is(op, TENON_OP_CONV2D_BACKWARD_WEIGHT) &&
+           args_of<tenon_conv2d_backward_weight_args>(*op).x != gradient;
+  });
+  return only_convolutions && is_private(args.dy) && is_private(args.winners) ? unpool : nullptr;
+}
+
+// ---- Rewriting ----
+
+// ReLU, tanh and dropout2d keep the order within a window, so a pooling that follows one can go
+// first. That leaves them fewer elements, and puts the pooling next to its convolution. A window
+// gets another winner only where the activation is flat, and there its gradient is zero.
+void Patterns::pool_before_activation(size_t at) {
+  Op pool = ops_[at];
+  if (!is(pool, TENON_OP_MAX_POOL)) return;
+  const auto& pooling = args_of<tenon_max_pool_args>(*pool);
+  Op activation = writer(pooling.x);
+  const bool drops = is(activation, TENON_OP_DROPOUT2D);
+  if (!drops && !is(activation, TENON_OP_RELU) && !is(activation, TENON_OP_TANH)) return;
+  if (!is_private(pooling.y)) return;
+  if (drops && !unchanged_until(args_of<tenon_dropout_args>(*activation).step, pool)) return;
+
+  if (pooling.winners == nullptr) {
+    if (only_reader(pooling.x) != pool) return;
+  } else {
+    Op unpool = only_reader(pooling.winners);
+    if (!is(unpool, TENON_OP_MAX_POOL_BACKWARD)) return;
+    const auto& unpooling = args_of<tenon_max_pool_backward_args>(*unpool);
+    Op backward = only_reader(unpooling.dx);
+    const uint32_t backward_id =
+        is(activation, TENON_OP_RELU) ? TENON_OP_RELU_BACKWARD : TENON_OP_TANH_BACKWARD;
+    const bool paired = drops
+                            ? same_mask(activation, backward)
+                            : is(backward, backward_id) &&
+                                  args_of<tenon_activation_backward_args>(*backward).y == pooling.x;
+    if (!paired || flow().readers(pooling.x).size() != (drops ? 1 : 2)) return;
+
+    Tensor between = temporary_like(pooling.y);
+    Tensor result = backward->writes[0];
+    const size_t second = place(backward);
+    ops_[place(unpool)] = retarget(
+        backward, {{pooling.x, pooling.y}, {unpooling.dx, unpooling.dy}, {result, between}});
+    ops_[second] = retarget(unpool, {{unpooling.dy, between}, {unpooling.dx, result}});
+  }
+
+  Tensor between = temporary_like(pooling.y);
+  Tensor source = drops ? args_of<tenon_dropout_args>(*activation).x
+                        : args_of<tenon_activation_args>(*activation).x;
+  ops_[place(activation)] = retarget(pool, {{pooling.x, source}, {pooling.y, between}});
+  ops_[at] = retarget(activation, {{source, between}, {pooling.x, pooling.y}});
+}
+
+Op Patterns::retarget(Op op, Changes changes) {
+  const auto make = [&] {
+    switch (op->id) {
+      case TENON_OP_MAX_POOL:
+        return Retargeted<tenon_max_pool_args>::make;
+      case TENON_OP_MAX_POOL_BACKWARD:
+        return Retargeted<tenon_max_pool_backward_args>::make;
+      case TENON_OP_DROPOUT2D:
+        return Retargeted<tenon_dropout_args>::make;
+      case TENON_OP_RELU:
+      case TENON_OP_TANH:
+        return Retargeted<tenon_activation_args>::make;
+      default:
+        return Retargeted<tenon_activation_backward_args>::make;
+    }
+  }();
+  const std::shared_ptr<tenon_op> copy = make(*op, changes);
+  made_.push_back(copy);
+  return copy.get();
+}
+
+Tensor Patterns::temporary_like(Tensor tensor) {
+  const auto copy = std::make_shared<tenon_tensor>(*tensor);
+  made_.push_back(copy);
+  return copy.get();
+}
+
+}  // namespace tenon::cpu

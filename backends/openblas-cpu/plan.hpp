@@ -1,0 +1,47 @@
+// A program made ready to run, and what the plans of one context share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "crew.hpp"
+#include "lowering.hpp"
+#include "memory.hpp"
+#include "schedule.hpp"
+
+namespace tenon::cpu {
+
+struct Engine {
+  Engine(const Kernels& chosen, bool fusion, Index threads)
+      : kernels(chosen), fuse(fusion), memory(chosen), crew(threads) {}
+
+  const Kernels& kernels;
+  bool fuse;
+  Memory memory;
+  Crew crew;
+};
+
+class Plan {
+ public:
+  // The ops and their tensors must outlive the plan.
+  Plan(Engine& engine, support::Ops ops, bool fuse);
+
+  void launch(uint64_t steps);
+  [[nodiscard]] std::vector<std::string> explain() const;
+
+ private:
+  // A tensor that has a buffer.
+  struct State {
+    Bytes bytes;
+    Access access;
+    Packed* packed;  // null if the steps use it where it lies
+    bool foreign;    // whether others reach it directly, between launches
+  };
+
+  Engine& engine_;
+  Lowered lowered_;
+  Schedule schedule_;
+  std::vector<State> state_;
+};
+
+}  // namespace tenon::cpu
