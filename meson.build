@@ -29,6 +29,9 @@ add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 public_headers = declare_dependency(include_directories: 'core/include')
 
 subdir('backends')
+subdir('core')
+subdir('tools')
+install_subdir('configs', install_dir: get_option('libdir') / 'tenon')
 if not get_option('tests').disabled()
   subdir('tests')
 endif

@@ -1,0 +1,15 @@
+backends += {
+  'reference': {
+    'sources': files(
+      'activations.c',
+      'backend.c',
+      'conv2d.c',
+      'gather.c',
+      'linear.c',
+      'loss.c',
+      'max_pool.c',
+      'updates.c',
+    ),
+    'dependencies': [public_headers, cc.find_library('m', required: false)],
+  },
+}

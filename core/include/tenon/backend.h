@@ -121,9 +121,10 @@ typedef struct tenon_backend {
 
   /* ---- Plans. Absent: the core allocates the temporaries and calls `run`, op by op. ---- */
 
-  /* Turns a program of supported ops into a plan: fusion, layouts and algorithms are the backend's
-   * business. Leaves the values of the state unchanged. The program and all that it points to stay
-   * valid until `discard`. Plans of one context share state, and never run at the same time. */
+  /* Turns a program of supported ops into a plan, and sets *plan to any handle but NULL. Fusion,
+   * layouts and algorithms are the backend's business. Leaves the values of the state unchanged.
+   * The program and all that it points to stay valid until `discard`. Plans of one context share
+   * state, and never run at the same time. */
   tenon_status (*prepare)(tenon_context* context, const tenon_program* program, void** plan);
   /* Runs the program `steps` times, with the same bits as that many single launches. A backend
    * that has `read` may return before the work is done. */

@@ -244,7 +244,7 @@ typedef struct tenon_activation_backward_args {
 /* TENON_OP_DROPOUT: y[n, i] = kept ? x[n, i] / (1 - rate) : 0, where kept is
  * tenon_random(seed, stream, step, first_row + n, i) >= tenon_dropout_threshold(rate), from
  * random.h, and i counts the elements of a row.
- * TENON_OP_DROPOUT2D: the same with i the channel of [N, C, H, W], so whole planes are dropped.
+ * TENON_OP_DROPOUT2D: the same with i the channel of [N, C, ...], so whole planes are dropped.
  * Each is its own gradient: the backward pass is the same op, with the same stream, on dy. */
 typedef struct tenon_dropout_args {
   const tenon_tensor* x;    /* [N, ...] */

@@ -1,0 +1,63 @@
+/* The backend that defines what each op means. It uses only the two required functions. */
+#include <string.h>
+#include <tenon/backend.h>
+
+#include "kernels.h"
+
+static tenon_status unknown(tenon_context* context, const tenon_op* op) {
+  return tenon_fail(context, TENON_UNSUPPORTED, "%s is newer than this backend", op->name);
+}
+
+static tenon_status supports(tenon_context* context, const tenon_op* op) {
+  if (op->id < TENON_OP_GATHER || op->id > TENON_OP_ADVANCE) return unknown(context, op);
+  if (op->precision != TENON_PRECISION_FP32) {
+    return tenon_fail(context, TENON_UNSUPPORTED, "its only precision is fp32");
+  }
+  return TENON_OK;
+}
+
+static tenon_status run(tenon_context* context, const tenon_op* op) {
+  /* clang-format off */
+  switch (op->id) {
+    case TENON_OP_GATHER:                 gather(op->args); break;
+    case TENON_OP_GATHER_LABELS:          gather_labels(op->args); break;
+    case TENON_OP_LINEAR:                 linear(op->args); break;
+    case TENON_OP_LINEAR_BACKWARD_INPUT:  linear_backward_input(op->args); break;
+    case TENON_OP_LINEAR_BACKWARD_WEIGHT: linear_backward_weight(op->args); break;
+    case TENON_OP_CONV2D:                 conv2d(op->args); break;
+    case TENON_OP_CONV2D_BACKWARD_INPUT:  conv2d_backward_input(op->args); break;
+    case TENON_OP_CONV2D_BACKWARD_WEIGHT: conv2d_backward_weight(op->args); break;
+    case TENON_OP_MAX_POOL:               max_pool(op->args); break;
+    case TENON_OP_MAX_POOL_BACKWARD:      max_pool_backward(op->args); break;
+    case TENON_OP_RELU:                   relu(op->args); break;
+    case TENON_OP_RELU_BACKWARD:          relu_backward(op->args); break;
+    case TENON_OP_TANH:                   tanh_forward(op->args); break;
+    case TENON_OP_TANH_BACKWARD:          tanh_backward(op->args); break;
+    case TENON_OP_DROPOUT:                dropout(op->args); break;
+    case TENON_OP_DROPOUT2D:              dropout2d(op->args); break;
+    case TENON_OP_CROSS_ENTROPY:          cross_entropy(op->args); break;
+    case TENON_OP_CROSS_ENTROPY_BACKWARD: cross_entropy_backward(op->args); break;
+    case TENON_OP_SGD:                    sgd(op->args); break;
+    case TENON_OP_ADAM:                   adam(op->args); break;
+    case TENON_OP_ADADELTA:               adadelta(op->args); break;
+    case TENON_OP_SUM_LOSS:               sum_loss(op->args); break;
+    case TENON_OP_COUNT_CORRECT:          count_correct(op->args); break;
+    case TENON_OP_ADVANCE:                advance(op->args); break;
+    default:                              return unknown(context, op);
+  }
+  /* clang-format on */
+  return TENON_OK;
+}
+
+const void* tenon_plugin_query(const char* interface_name, const tenon_host* host) {
+  static const tenon_backend backend = {
+      .size = sizeof(tenon_backend),
+      .name = "reference",
+      .version = TENON_VERSION,
+      .priority = 0, /* too slow for anyone to be given it unasked */
+      .supports = supports,
+      .run = run,
+  };
+  (void)host;
+  return strcmp(interface_name, TENON_BACKEND_INTERFACE) == 0 ? &backend : NULL;
+}

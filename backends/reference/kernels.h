@@ -1,0 +1,47 @@
+/* One function for each op of ops.h, whose comments give the formulas. They are written to be read:
+ * an output at a time, with every sum in double precision. */
+#ifndef TENON_REFERENCE_KERNELS_H
+#define TENON_REFERENCE_KERNELS_H
+
+#include <tenon/ops.h>
+
+void gather(const tenon_gather_args* a);
+void gather_labels(const tenon_gather_labels_args* a);
+void advance(const tenon_advance_args* a);
+
+void linear(const tenon_linear_args* a);
+void linear_backward_input(const tenon_linear_backward_input_args* a);
+void linear_backward_weight(const tenon_linear_backward_weight_args* a);
+
+void conv2d(const tenon_conv2d_args* a);
+void conv2d_backward_input(const tenon_conv2d_backward_input_args* a);
+void conv2d_backward_weight(const tenon_conv2d_backward_weight_args* a);
+
+void max_pool(const tenon_max_pool_args* a);
+void max_pool_backward(const tenon_max_pool_backward_args* a);
+
+void relu(const tenon_activation_args* a);
+void relu_backward(const tenon_activation_backward_args* a);
+void tanh_forward(const tenon_activation_args* a);
+void tanh_backward(const tenon_activation_backward_args* a);
+void dropout(const tenon_dropout_args* a);
+void dropout2d(const tenon_dropout_args* a);
+
+void cross_entropy(const tenon_cross_entropy_args* a);
+void cross_entropy_backward(const tenon_cross_entropy_backward_args* a);
+void sum_loss(const tenon_sum_loss_args* a);
+void count_correct(const tenon_count_correct_args* a);
+
+void sgd(const tenon_sgd_args* a);
+void adam(const tenon_adam_args* a);
+void adadelta(const tenon_adadelta_args* a);
+
+static inline int64_t counter_value(const tenon_tensor* counter) {
+  return *(const int64_t*)tenon_data(counter);
+}
+
+static inline int is_set(const tenon_tensor* flag) {
+  return flag && *(const int32_t*)tenon_data(flag) != 0;
+}
+
+#endif

@@ -1,0 +1,81 @@
+fmt = dependency('fmt')
+json = dependency('nlohmann_json')
+zlib = dependency('zlib')
+
+libtenon = shared_library(
+  'tenon',
+  files(
+    'src/base/array.cpp',
+    'src/base/input_file.cpp',
+    'src/base/machine.cpp',
+    'src/base/random.cpp',
+    'src/base/text.cpp',
+    'src/config/node.cpp',
+    'src/config/overrides.cpp',
+    'src/config/reader.cpp',
+    'src/config/yaml.cpp',
+    'src/data/byte_stream.cpp',
+    'src/data/dataset.cpp',
+    'src/data/idx.cpp',
+    'src/data/samples.cpp',
+    'src/data/settings.cpp',
+    'src/model/activations.cpp',
+    'src/model/conv2d.cpp',
+    'src/model/dropout.cpp',
+    'src/model/flatten.cpp',
+    'src/model/layer.cpp',
+    'src/model/linear.cpp',
+    'src/model/max_pool.cpp',
+    'src/model/model.cpp',
+    'src/program/gradients.cpp',
+    'src/program/op_table.cpp',
+    'src/program/printing.cpp',
+    'src/program/program.cpp',
+    'src/program/shape_rules.cpp',
+    'src/runtime/backend.cpp',
+    'src/runtime/loader.cpp',
+    'src/runtime/plan.cpp',
+    'src/runtime/selection.cpp',
+    'src/runtime/state.cpp',
+    'src/storage/log.cpp',
+    'src/storage/model_file.cpp',
+    'src/storage/run_folder.cpp',
+    'src/storage/safetensors.cpp',
+    'src/storage/whole_file.cpp',
+    'src/train/comparison.cpp',
+    'src/train/config.cpp',
+    'src/train/job.cpp',
+    'src/train/optimizer.cpp',
+    'src/train/run.cpp',
+    'src/train/steps.cpp',
+    'src/train/trainer.cpp',
+  ),
+  include_directories: 'src',
+  dependencies: [public_headers, fmt, json, zlib, dependency('yaml-cpp'), dependency('dl')],
+  version: meson.project_version(),
+  install: true,
+)
+
+# The C++ behind the public headers. It is for the runner and the tests, and is not installed.
+core = declare_dependency(
+  link_with: libtenon,
+  include_directories: 'src',
+  dependencies: [public_headers, fmt],
+)
+
+install_subdir('include/tenon', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  name: 'tenon',
+  description: 'The headers for writing Tenon backends',
+  version: meson.project_version(),
+  subdirs: '.',
+)
+
+# libtenon looks for its plugins and recipes in the folder `tenon` beside itself. These links give
+# the build tree that shape, so that it runs without being installed.
+run_command('ln', '-sfn', '../backends', meson.current_build_dir() / 'tenon', check: true)
+run_command(
+  'ln', '-sfn', meson.project_source_root() / 'configs',
+  meson.project_build_root() / 'backends/configs',
+  check: true,
+)

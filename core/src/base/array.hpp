@@ -1,0 +1,89 @@
+// Shapes, element types, and arrays in host memory.
+#pragma once
+
+#include <tenon/ops.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace tenon {
+
+using Shape = std::vector<int64_t>;
+
+enum class Type : uint32_t {
+  f32 = TENON_F32,
+  f64 = TENON_F64,
+  u8 = TENON_U8,
+  i32 = TENON_I32,
+  i64 = TENON_I64,
+};
+
+template <class T>
+constexpr Type type_of() {
+  if constexpr (std::is_same_v<T, float>) return Type::f32;
+  if constexpr (std::is_same_v<T, double>) return Type::f64;
+  if constexpr (std::is_same_v<T, uint8_t>) return Type::u8;
+  if constexpr (std::is_same_v<T, int32_t>) return Type::i32;
+  if constexpr (std::is_same_v<T, int64_t>) return Type::i64;
+}
+
+// Both saturate, so that an absurd shape fails a limit and does not wrap around.
+int64_t elements(const Shape& shape);
+uint64_t bytes_of(Type type, const Shape& shape);
+
+Shape with_rows(int64_t rows, Shape row);  // [rows, ...row]
+Shape row_of(const Shape& shape);          // all but the first extent
+
+std::string to_string(const Shape& shape);  // 1×28×28
+std::string to_string(Type type);
+
+// Dense and row-major. It moves, and is copied only by `clone`.
+class Array {
+ public:
+  Array() = default;
+  Array(Type type, Shape shape);  // of undefined content, and untouched until it is written
+
+  static Array zeros(Type type, Shape shape);
+
+  template <class T>
+  static Array of(const std::vector<T>& values) {
+    Array array(type_of<T>(), {std::ssize(values)});
+    std::copy(values.begin(), values.end(), array.as<T>().begin());
+    return array;
+  }
+
+  [[nodiscard]] Array clone() const;
+  [[nodiscard]] Array take_rows(std::span<const int32_t> rows) const;
+  [[nodiscard]] Array reshaped(Shape shape) &&;
+
+  [[nodiscard]] Type type() const { return type_; }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] std::span<std::byte> bytes() { return {data_.get(), size_}; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+
+  template <class T>
+  [[nodiscard]] std::span<T> as() {
+    require(type_of<T>());
+    return {reinterpret_cast<T*>(data_.get()), size_ / sizeof(T)};
+  }
+  template <class T>
+  [[nodiscard]] std::span<const T> as() const {
+    require(type_of<T>());
+    return {reinterpret_cast<const T*>(data_.get()), size_ / sizeof(T)};
+  }
+
+ private:
+  void require(Type type) const;
+
+  Type type_ = Type::f32;
+  Shape shape_;
+  size_t size_ = 0;
+  std::unique_ptr<std::byte[]> data_;
+};
+
+}  // namespace tenon

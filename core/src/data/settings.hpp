@@ -1,0 +1,36 @@
+// The `data` section of a config.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "config/reader.hpp"
+
+namespace tenon {
+
+struct DataSource {
+  Place place;
+  std::filesystem::path inputs;
+  std::filesystem::path labels;  // empty when `inputs` holds both
+};
+
+struct PerChannel {
+  Place place;
+  std::vector<double> values;  // one stands for all
+};
+
+struct DataSettings {
+  DataSource train;
+  // With neither, validation is the source's own split if it has one, else a tenth of `train`.
+  std::optional<DataSource> validation;
+  std::optional<double> validation_fraction;  // 0 for none
+  Place validation_place;
+  PerChannel mean, deviation;
+  bool shuffle = true;
+  std::optional<int64_t> limit;
+};
+
+DataSettings read_data_settings(Section section);
+
+}  // namespace tenon

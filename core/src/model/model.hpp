@@ -1,0 +1,63 @@
+// The `model` section of a config, and the network that it makes for a given input.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/layer.hpp"
+
+namespace tenon {
+
+struct NamedLayer {
+  std::string name;  // by default its index, as in torch.nn.Sequential
+  std::string type;
+  Place place;
+  Layer emit;
+};
+
+enum class Init { uniform, lecun_normal, he_normal };
+
+struct ModelSettings {
+  std::vector<NamedLayer> layers;
+  Node written;  // `layers` as it was read, for the model file
+  Init init = Init::uniform;
+  std::optional<std::filesystem::path> weights;
+};
+
+ModelSettings read_model_settings(Section section);
+
+struct LayerSummary {
+  std::string name;
+  std::string type;
+  Shape output;  // of one sample
+  int64_t parameters;
+};
+
+class Model {
+ public:
+  // Checks that the layers fit the input, each other and the classes.
+  Model(std::vector<NamedLayer> layers, const Shape& sample, int64_t classes);
+
+  // Appends the forward ops for the batch `x`, and returns the logits. With a step counter the pass
+  // is one of training.
+  Tensor forward(Program& program, Tensor x, Tensor step = nullptr, int64_t seed = 0) const;
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
+  [[nodiscard]] const std::vector<LayerSummary>& summary() const { return summary_; }
+  [[nodiscard]] int64_t parameter_count() const;
+
+ private:
+  Activation emit(size_t index, Pass& pass, const Activation& x) const;
+
+  std::vector<NamedLayer> layers_;
+  int64_t classes_;
+  std::vector<Parameter> parameters_;
+  std::vector<LayerSummary> summary_;
+};
+
+// Parameter number `index` of a model, as drawn from the seed.
+Array initial_values(const Parameter& parameter, int64_t index, Init init, int64_t seed);
+
+}  // namespace tenon

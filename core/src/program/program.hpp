@@ -1,0 +1,89 @@
+// One step of work: a flat list of ops over tensors of fixed shape, held in the ABI's own structs.
+#pragma once
+
+#include <tenon/backend.h>
+
+#include <deque>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/array.hpp"
+#include "program/op_table.hpp"
+#include "program/shape_rules.hpp"
+
+namespace tenon {
+
+// Owned by its program. Null stands for an absent operand.
+using Tensor = const tenon_tensor*;
+
+inline Type type_of(Tensor tensor) { return static_cast<Type>(tensor->type); }
+inline uint64_t bytes_of(Tensor tensor) { return bytes_of(type_of(tensor), shape_of(tensor)); }
+
+template <class Args>
+const Args& args_of(const tenon_op& op) {
+  return *static_cast<const Args*>(op.args);
+}
+Tensor operand_of(const tenon_op& op, const Operand& operand);
+
+class Program {
+ public:
+  explicit Program(uint32_t precision = TENON_PRECISION_FP32) : precision_(precision) {}
+  Program(Program&&) = default;
+  Program& operator=(Program&&) = default;
+  Program(const Program&) = delete;  // ops point into their program: see `copy`
+  Program& operator=(const Program&) = delete;
+
+  // State is shared between programs by name. Asking twice gives the same tensor.
+  Tensor state(const std::string& name, Type type, const Shape& shape, uint32_t flags = 0);
+  Tensor temporary(const std::string& name, Type type, const Shape& shape);
+
+  // Appends an op, or throws std::invalid_argument if it breaks a rule of the op table.
+  template <class Args>
+  void add(uint32_t id, const std::string& label, const Args& args) {
+    add_bytes(id, precision_, label, std::as_bytes(std::span(&args, 1)));
+  }
+
+  // Appends an op of another program, with each of its tensors replaced by one of this program.
+  void add_copy(const tenon_op& op, const std::function<Tensor(Tensor)>& replace);
+  [[nodiscard]] Program copy() const;
+
+  void bind(Tensor tensor, void* buffer, uint64_t offset = 0);
+
+  [[nodiscard]] const std::vector<const tenon_op*>& ops() const { return op_list_; }
+  [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensor_list_; }
+  [[nodiscard]] const std::string& name(Tensor tensor) const;
+  [[nodiscard]] Tensor find(const std::string& name) const;  // null if there is none
+
+  // Valid until the program grows.
+  [[nodiscard]] tenon_program abi() const;
+
+ private:
+  struct TensorRecord {
+    tenon_tensor abi;
+    std::string name;
+    Shape shape;
+    bool written = false;
+  };
+  struct OpRecord {
+    tenon_op abi;
+    std::string label;
+    std::vector<std::byte> args;
+    std::vector<Tensor> reads, writes;
+  };
+
+  Tensor declare(const std::string& name, const tenon_tensor& like);
+  void add_bytes(uint32_t id, uint32_t precision, const std::string& label,
+                 std::span<const std::byte> args);
+  void check_operands(OpRecord& op) const;
+
+  uint32_t precision_;
+  // Deques, whose elements stay where they are.
+  std::deque<TensorRecord> tensors_;
+  std::deque<OpRecord> ops_;
+  std::vector<Tensor> tensor_list_;
+  std::vector<const tenon_op*> op_list_;
+};
+
+}  // namespace tenon

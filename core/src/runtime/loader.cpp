@@ -1,0 +1,123 @@
+#include "runtime/loader.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "base/error.hpp"
+#include "base/machine.hpp"
+#include "base/text.hpp"
+#include "runtime/sized.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view file_prefix = "tenon-backend-";
+constexpr std::string_view file_suffix = ".so";
+
+[[noreturn]] void refuse(const fs::path& file, const std::string& cause, std::string hint = {}) {
+  throw Error(Fault::backend_unusable, fmt::format("{} {}", file.string(), cause), std::move(hint));
+}
+
+void check_table(const Plugin& plugin) {
+  const tenon_backend& t = plugin.table;
+  using Slot = std::pair<const char*, bool>;
+  const auto whole = [&](bool required, std::initializer_list<Slot> group) {
+    if (!required && std::ranges::none_of(group, &Slot::second)) return;
+    for (const auto& [name, present] : group) {
+      if (present) continue;
+      refuse(plugin.file, fmt::format("has no `{}` in its tenon_backend table", name),
+             required ? "every backend sets size, name, supports and run"
+                      : "give all functions of an optional group, or none");
+    }
+  };
+  whole(true, {{"size", t.size != 0},
+               {"name", t.name != nullptr && *t.name != '\0'},
+               {"supports", t.supports != nullptr},
+               {"run", t.run != nullptr}});
+  whole(false, {{"open", t.open != nullptr}, {"close", t.close != nullptr}});
+  whole(false, {{"allocate", t.allocate != nullptr},
+                {"release", t.release != nullptr},
+                {"write", t.write != nullptr},
+                {"read", t.read != nullptr}});
+  whole(false, {{"prepare", t.prepare != nullptr},
+                {"launch", t.launch != nullptr},
+                {"discard", t.discard != nullptr}});
+}
+
+Plugin load_file(const fs::path& file) {
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    std::string cause = dlerror();
+    if (cause.starts_with(file.string() + ": ")) cause.erase(0, file.string().size() + 2);
+    refuse(file, "cannot be loaded: " + cause);
+  }
+  void* query = dlsym(library, "tenon_plugin_query");
+  if (query == nullptr) {
+    refuse(file, "is a library but no Tenon plugin: it does not export tenon_plugin_query");
+  }
+  return adopt_backend(reinterpret_cast<decltype(&tenon_plugin_query)>(query), file);
+}
+
+}  // namespace
+
+std::vector<fs::path> plugin_folders(std::vector<fs::path> configured) {
+  const char* variable = std::getenv("TENON_PLUGIN_PATH");
+  std::istringstream entries(variable != nullptr ? variable : "");
+  // An empty entry does not mean the working directory, as it would in PATH.
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    if (!entry.empty()) configured.push_back(fs::absolute(entry));
+  }
+  configured.push_back(installation_folder());
+  return configured;
+}
+
+std::vector<std::string> backend_names(const std::vector<fs::path>& folders) {
+  std::set<std::string> names;
+  for (const fs::path& folder : folders) {
+    std::error_code unreadable;
+    for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
+      const std::string file = entry.path().filename();
+      if (file.starts_with(file_prefix) && file.ends_with(file_suffix)) {
+        names.insert(entry.path().stem().string().substr(file_prefix.size()));
+      }
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+Plugin load_backend(const std::string& name_or_path, const std::vector<fs::path>& folders) {
+  if (is_path(name_or_path)) return load_file(fs::absolute(name_or_path).lexically_normal());
+
+  const std::string file = fmt::format("{}{}{}", file_prefix, name_or_path, file_suffix);
+  std::vector<std::string> tried;
+  for (const fs::path& folder : folders) {
+    std::error_code unreadable;
+    if (fs::exists(folder / file, unreadable)) return load_file(folder / file);
+    tried.push_back(folder);
+  }
+  throw Error(
+      Fault::backend_unusable, fmt::format("there is no {} in {}", file, join(tried, ", or in ")),
+      name_or_path.ends_with(file_suffix) ? fmt::format("a path needs a slash: ./{}", name_or_path)
+                                          : suggestion(name_or_path, backend_names(folders)));
+}
+
+Plugin adopt_backend(decltype(&tenon_plugin_query) query, const fs::path& file) {
+  static constexpr tenon_host host{sizeof(tenon_host), TENON_VERSION};
+  const auto* table = static_cast<const tenon_backend*>(query(TENON_BACKEND_INTERFACE, &host));
+  if (table == nullptr) {
+    refuse(file, "is a Tenon plugin, but does not offer " TENON_BACKEND_INTERFACE,
+           "it is another kind of plugin, or was written for another major version of the ABI");
+  }
+  Plugin plugin{file, copy_sized(table)};
+  check_table(plugin);
+  return plugin;
+}
+
+}  // namespace tenon

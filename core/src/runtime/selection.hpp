@@ -1,0 +1,38 @@
+// Which backend a run gets.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/notes.hpp"
+#include "program/program.hpp"
+#include "runtime/backend.hpp"
+
+namespace tenon {
+
+inline constexpr const char* any_backend = "auto";
+
+struct BackendRequest {
+  std::vector<std::string> candidates;  // names, paths or any_backend, to try in order
+  std::vector<std::filesystem::path> folders;
+  OpenSettings settings;
+  std::map<std::string, std::map<std::string, std::string>> options;  // by backend name
+};
+
+// Opens the first candidate that can run `program`, and tells `note` why it passed over others.
+std::unique_ptr<Backend> select_backend(const BackendRequest& request, const Program& program,
+                                        const Notes& note);
+
+struct BackendReport {
+  std::string name;
+  std::optional<Plugin> plugin;  // if it loads
+  std::vector<Device> devices;
+  std::string problem;  // why it cannot be used; empty if it can
+};
+
+// Every backend in the folders, in the order in which `auto` tries them. Each is opened once.
+std::vector<BackendReport> survey_backends(const std::vector<std::filesystem::path>& folders);
+
+}  // namespace tenon

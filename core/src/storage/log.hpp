@@ -1,0 +1,32 @@
+// A run's `log`, in Chainer's format: a JSON array with an object for each epoch.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tenon {
+
+struct Metrics {
+  double loss_sum = 0;
+  int64_t correct = 0;
+  int64_t rows = 0;
+
+  [[nodiscard]] double loss() const { return loss_sum / static_cast<double>(rows); }
+  [[nodiscard]] double accuracy() const {
+    return static_cast<double>(correct) / static_cast<double>(rows);
+  }
+};
+
+struct EpochRecord {
+  int64_t epoch;      // from 1
+  int64_t iteration;  // steps so far
+  double elapsed_seconds;
+  Metrics train;
+  std::optional<Metrics> validation;
+};
+
+std::string log_json(const std::vector<EpochRecord>& epochs);
+
+}  // namespace tenon

@@ -1,0 +1,92 @@
+#include "storage/model_file.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace tenon {
+namespace {
+
+using json = nlohmann::ordered_json;
+
+constexpr const char* model_format = "1";
+
+// What the nodes were read as, so with their variables replaced.
+json meaning_of(const Node& node) {
+  if (node.kind == Node::Kind::scalar) {
+    return std::visit(
+        []<class T>(const T& value) {
+          if constexpr (std::is_same_v<T, std::monostate>) {
+            return json();
+          } else {
+            return json(value);
+          }
+        },
+        node.meaning);
+  }
+  json result = node.kind == Node::Kind::list ? json::array() : json::object();
+  for (const Node& child : node.children) {
+    if (result.is_array()) {
+      result.push_back(meaning_of(child));
+    } else {
+      result[child.key] = meaning_of(child);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+void write_model(const std::filesystem::path& file, Tensors weights, const Node& layers,
+                 const Dataset& data) {
+  const Preprocessing& input = data.preprocessing;
+  const json preprocessing = {{"shape", input.shape},
+                              {"divisor", input.divisor},
+                              {"mean", input.mean},
+                              {"std", input.deviation}};
+  write_safetensors(file, {std::move(weights),
+                           {{"tenon.model", model_format},
+                            {"tenon.layers", meaning_of(layers).dump()},
+                            {"tenon.preprocessing", preprocessing.dump()},
+                            {"tenon.classes", json(data.classes).dump()}}});
+}
+
+Tensors read_weights(const std::filesystem::path& file, const Model& model) {
+  Tensors weights = read_safetensors(file).tensors;
+  const auto refuse = [&](const std::string& predicate, std::string hint = {}) {
+    throw Error(Fault::bad_input, file.string() + " " + predicate, std::move(hint));
+  };
+  std::vector<std::string> names;
+  for (const auto& entry : weights) names.push_back(entry.first);
+
+  for (const Parameter& parameter : model.parameters()) {
+    const auto found = weights.find(parameter.name);
+    if (found == weights.end()) {
+      names.resize(std::min<size_t>(names.size(), 12));
+      refuse(fmt::format("has no tensor '{}'", parameter.name),
+             "give the layers the names of its tensors, such as " + join(names, ", "));
+    }
+    const Array& values = found->second;
+    if (values.type() != Type::f32 || values.shape() != parameter.shape) {
+      refuse(fmt::format("has '{}' as {} {}, but the model's is f32 {}", parameter.name,
+                         to_string(values.type()), to_string(values.shape()),
+                         to_string(parameter.shape)));
+    }
+    if (!std::ranges::all_of(values.as<float>(), [](float x) { return std::isfinite(x); })) {
+      refuse(fmt::format("has a value in '{}' that is not finite", parameter.name));
+    }
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::count(model.parameters(), name, &Parameter::name) == 0) {
+      refuse(fmt::format("has a tensor '{}', for which the model has no layer", name));
+    }
+  }
+  return weights;
+}
+
+}  // namespace tenon

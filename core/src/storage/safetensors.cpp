@@ -1,0 +1,164 @@
+#include "storage/safetensors.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/input_file.hpp"
+#include "base/machine.hpp"
+#include "base/text.hpp"
+#include "storage/whole_file.hpp"
+
+namespace tenon {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors are stored as they lie");
+
+using nlohmann::json;
+
+constexpr uint64_t max_header_bytes = uint64_t{16} << 20U;
+constexpr const char* metadata_key = "__metadata__";
+
+constexpr std::array<std::pair<Type, std::string_view>, 5> dtypes = {{{Type::f32, "F32"},
+                                                                      {Type::f64, "F64"},
+                                                                      {Type::u8, "U8"},
+                                                                      {Type::i32, "I32"},
+                                                                      {Type::i64, "I64"}}};
+
+struct Entry {
+  std::string name;
+  Type type;
+  Shape shape;
+  int64_t begin, end;
+};
+
+[[noreturn]] void refuse(const std::string& cause, std::string hint = {}) {
+  throw Error(Fault::bad_input, cause, std::move(hint));
+}
+
+std::vector<int64_t> sizes_in(const json& list) {
+  const auto is_size = [](const json& item) {
+    return item.is_number_unsigned() && item.get<int64_t>() >= 0;
+  };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
+    refuse("its header has a shape or range that is not a list of sizes");
+  }
+  return list.get<std::vector<int64_t>>();
+}
+
+Entry read_entry(const std::string& name, const json& fields) {
+  const auto dtype = fields.at("dtype").get<std::string>();
+  const auto* known = std::ranges::find(dtypes, dtype, &std::pair<Type, std::string_view>::second);
+  if (known == dtypes.end()) {
+    refuse(fmt::format("'{}' has the type {}, which Tenon does not read", name, dtype),
+           "save the tensors as float32");
+  }
+  const std::vector<int64_t> range = sizes_in(fields.at("data_offsets"));
+  const Shape shape = sizes_in(fields.at("shape"));
+  if (range.size() != 2 || range[1] < range[0] ||
+      static_cast<uint64_t>(range[1] - range[0]) != bytes_of(known->first, shape)) {
+    refuse(
+        fmt::format("the byte range of '{}' does not fit its shape, {}", name, to_string(shape)));
+  }
+  return {name, known->first, shape, range[0], range[1]};
+}
+
+json read_header(InputFile& input) {
+  std::array<char, 9> start{};  // the length, and the header's opening brace
+  const size_t count = input.read(std::as_writable_bytes(std::span(start)));
+  uint64_t length = 0;
+  std::memcpy(&length, start.data(), sizeof length);
+  if (count < start.size() || start.back() != '{' || length == 0 || length > max_header_bytes) {
+    const bool zip = start[0] == 'P' && start[1] == 'K';
+    refuse("it is not a safetensors file",
+           zip ? "torch.save writes another format: use safetensors.torch.save_file" : "");
+  }
+  std::string text(length, '{');
+  if (input.read(std::as_writable_bytes(std::span(text).subspan(1))) != length - 1) {
+    refuse("it is cut short inside its header");
+  }
+  return json::parse(text, [](int depth, json::parse_event_t, json&) {
+    if (depth > 8) refuse("its header is nested too deeply");
+    return true;
+  });
+}
+
+TensorFile read_content(InputFile& input) {
+  TensorFile content;
+  std::vector<Entry> entries;
+  const json header = read_header(input);
+  for (const auto& item : header.items()) {
+    if (item.key() != metadata_key) {
+      entries.push_back(read_entry(item.key(), item.value()));
+    } else if (!item.value().is_null()) {
+      item.value().get_to(content.metadata);
+    }
+  }
+  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  if (!entries.empty()) require_memory(static_cast<uint64_t>(entries.back().end), "it");
+
+  int64_t position = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != position || entry.end > entries.back().end) {
+      refuse(fmt::format("'{}' overlaps another tensor or follows a gap", entry.name));
+    }
+    Array values(entry.type, entry.shape);
+    if (input.read(values.bytes()) != values.bytes().size()) {
+      refuse(fmt::format("it is cut short inside '{}'", entry.name));
+    }
+    content.tensors.emplace(entry.name, std::move(values));
+    position = entry.end;
+  }
+  std::array<std::byte, 1> extra{};
+  if (input.read(extra) != 0) refuse("it has bytes after its last tensor");
+  return content;
+}
+
+}  // namespace
+
+TensorFile read_safetensors(const std::filesystem::path& file) {
+  InputFile input(file);
+  try {
+    return read_content(input);
+  } catch (const Error& error) {
+    throw error.within(file.string());
+  } catch (const json::exception& error) {
+    const std::string_view cause = error.what();  // "[json.exception.kind] cause"
+    refuse(fmt::format("{}: its header is damaged:{}", file.string(),
+                       cause.substr(cause.find(']') + 1)));
+  }
+}
+
+void write_safetensors(const std::filesystem::path& file, const TensorFile& content) {
+  // The widest types first, so that a reader who maps the file finds every tensor aligned.
+  std::vector<const Tensors::value_type*> order;
+  for (const auto& named : content.tensors) order.push_back(&named);
+  std::ranges::stable_sort(order, std::greater{},
+                           [](const auto* named) { return bytes_of(named->second.type(), {1}); });
+
+  json header = {{metadata_key, content.metadata}};
+  std::vector<std::span<const std::byte>> parts(2);  // the length and the header come first
+  size_t position = 0;
+  for (const auto* named : order) {
+    const Array& values = named->second;
+    const auto* dtype =
+        std::ranges::find(dtypes, values.type(), &std::pair<Type, std::string_view>::first);
+    const size_t end = position + values.bytes().size();
+    header[named->first] = {
+        {"dtype", dtype->second}, {"shape", values.shape()}, {"data_offsets", {position, end}}};
+    parts.push_back(values.bytes());
+    position = end;
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = text.size();
+  parts[0] = std::as_bytes(std::span(&length, 1));
+  parts[1] = std::as_bytes(std::span(text));
+  write_whole(file, parts);
+}
+
+}  // namespace tenon

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace tenon {
+
+// Replaces `file` with the parts, one after another, or else leaves it as it was.
+void write_whole(const std::filesystem::path& file,
+                 const std::vector<std::span<const std::byte>>& parts);
+
+inline void write_whole(const std::filesystem::path& file, std::string_view text) {
+  write_whole(file, {std::as_bytes(std::span(text))});
+}
+
+}  // namespace tenon

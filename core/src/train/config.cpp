@@ -1,0 +1,118 @@
+#include "train/config.hpp"
+
+#include <fmt/core.h>
+
+#include "base/machine.hpp"
+#include "base/text.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr int64_t max_threads = 1024;
+
+void define_variables(Section& root, Variables& variables) {
+  const std::optional<Value> vars = root.find("vars");
+  if (!vars) return;
+  for (const auto& [name, value] : vars->section().entries()) {
+    const Node& node = value.node();
+    if (node.kind != Node::Kind::scalar) value.expected("a number or text");
+    if (node.text.find("${") != std::string::npos) value.place().fail("cannot use a variable");
+    variables.defined[name] = &node;
+  }
+}
+
+void require_flags_matter(const Variables& variables) {
+  for (const auto& [name, node] : variables.defined) {
+    if (!node->origin.source->flag || variables.used.contains(name)) continue;
+    node->origin.fail(fmt::format("nothing in the config uses ${{{}}}", name),
+                      variables.used.empty()
+                          ? "--set model.layers.NAME.units=N changes one layer"
+                          : suggestion(name, {variables.used.begin(), variables.used.end()}));
+  }
+}
+
+BackendRequest read_backend_request(Section& root) {
+  BackendRequest request;
+  const Value backend = root.get("backend", any_backend);
+  for (const Value& item : backend.items()) {
+    const std::string name = item.is(any_backend) ? any_backend : item.text();
+    request.candidates.push_back(is_path(name) ? item.path().string() : name);
+  }
+  if (request.candidates.empty()) backend.place().fail("lists no backend");
+
+  request.settings.gpu = static_cast<uint32_t>(root.get("device", "0").integer(0));
+  const Value threads = root.get("threads", "auto");
+  if (!threads.is("auto") && !threads.is_number()) threads.expected("auto or a whole number");
+  request.settings.threads =
+      threads.is("auto") ? usable_cpus() : static_cast<uint32_t>(threads.integer(1, max_threads));
+
+  std::vector<std::filesystem::path> folders;
+  for (const Value& item : root.get("plugin_path", "[]").items()) folders.push_back(item.path());
+  request.folders = plugin_folders(folders);
+
+  for (const auto& [name, options] : root.get("backend_options", "{}").section().entries()) {
+    for (const auto& [key, value] : options.section().entries()) {
+      request.options[name][key] = value.text();
+    }
+  }
+  return request;
+}
+
+void read_output(Section& root, Node& tree, Config& config) {
+  const std::optional<Value> value = root.find("output");
+  if (!value) return;
+  Section output = value->section();
+  if (const auto dir = output.find("dir")) config.output_dir = dir->text();
+  output.finish();
+  tree.children.remove_if([](const Node& entry) { return entry.key == "output"; });
+}
+
+}  // namespace
+
+Config read_config(Node root, std::span<const Override> overrides) {
+  if (root.kind != Node::Kind::map) {
+    root.origin.fail(root.kind == Node::Kind::null
+                         ? "the config is empty"
+                         : "this is not a config, which is a map with `data` and `model`",
+                     "`tenon init` lists recipes to start from");
+  }
+  for (const Override& change : overrides) apply(change, root);
+
+  Variables variables;
+  Section keys(root, variables, "");
+  define_variables(keys, variables);
+  Config config;
+  config.backend = read_backend_request(keys);
+  const Value precision = keys.get("precision", "fp32");
+  config.precision = precision.choice<uint32_t>({{"fp32", TENON_PRECISION_FP32},
+                                                 {"tf32", TENON_PRECISION_TF32},
+                                                 {"bf16", TENON_PRECISION_BF16},
+                                                 {"fp16", TENON_PRECISION_FP16}});
+  config.precision_name = lowercase(precision.text());
+  config.seed = keys.get("seed", "1").integer(0, INT64_MAX);
+  config.data = read_data_settings(keys.require("data").section());
+  config.model = read_model_settings(keys.require("model").section());
+  static_cast<void>(keys.get("loss", "cross_entropy").choice({"cross_entropy"}));
+  config.optimizer = read_optimizer(keys.get("optimizer", "{}").typed_section());
+  config.schedule = read_schedule(keys.find("schedule"));
+
+  Section train = keys.get("train", "{}").section();
+  config.epochs = train.get("epochs", "10").integer(1);
+  config.batch_size = train.get("batch_size", "64").integer(1);
+  train.finish();
+
+  read_output(keys, root, config);
+  keys.finish();
+  require_flags_matter(variables);
+  config.resolved = std::move(root);
+  return config;
+}
+
+void use_backend(Config& config, const std::string& backend) {
+  const std::string chosen =
+      is_path(backend) ? std::filesystem::absolute(backend).string() : backend;
+  config.backend.candidates = {chosen};
+  config.resolved.put("backend", {Node::Kind::scalar, config.resolved.origin, chosen});
+}
+
+}  // namespace tenon

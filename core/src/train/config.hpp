@@ -1,0 +1,38 @@
+// A whole config, read and checked as far as it can be without its data.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "config/overrides.hpp"
+#include "data/settings.hpp"
+#include "model/model.hpp"
+#include "runtime/selection.hpp"
+#include "train/optimizer.hpp"
+
+namespace tenon {
+
+struct Config {
+  BackendRequest backend;
+  uint32_t precision;
+  std::string precision_name;
+  int64_t seed;
+  DataSettings data;
+  ModelSettings model;
+  Optimizer optimizer;
+  Schedule schedule;
+  int64_t epochs;
+  int64_t batch_size;
+  std::optional<std::filesystem::path> output_dir;
+  // With defaults filled in and paths absolute. It names no output folder, so it can run again.
+  Node resolved;
+};
+
+Config read_config(Node root, std::span<const Override> overrides = {});
+
+// The same config, on one backend: a name, or a path from the working directory.
+void use_backend(Config& config, const std::string& backend);
+
+}  // namespace tenon

@@ -1,0 +1,111 @@
+#include "train/optimizer.hpp"
+
+#include <cmath>
+
+namespace tenon {
+namespace {
+
+Tensor moment(Program& program, const Update& update, const char* role) {
+  return program.state(program.name(update.weight) + "/" + role, Type::f32,
+                       shape_of(update.weight));
+}
+
+// Fills in what the update ops have in common, and appends one.
+template <class Args>
+void add_update(Program& program, uint32_t op, const Update& update, Args args) {
+  args.weight = update.weight;
+  args.gradient = update.gradient;
+  args.schedule = update.schedule;
+  args.step = update.step;
+  program.add(op, program.name(update.weight), args);
+}
+
+double read_decay(Section& keys) { return keys.get("weight_decay", "0").real(Range::not_negative); }
+
+Optimizer read_sgd(Section& keys) {
+  const double rate = keys.get("lr", "0.001").real(Range::positive);
+  const double momentum = keys.get("momentum", "0").real(Range::below_one);
+  const double decay = read_decay(keys);
+  const Value nesterov_key = keys.get("nesterov", "false");
+  const bool nesterov = nesterov_key.boolean();
+  if (nesterov && momentum == 0) nesterov_key.place().fail("needs a momentum above 0");
+
+  return {"sgd", rate, momentum, [=](Program& program, const Update& update) {
+            Tensor velocity = momentum > 0 ? moment(program, update, "velocity") : nullptr;
+            add_update(
+                program, TENON_OP_SGD, update,
+                tenon_sgd_args{
+                    .velocity = velocity, .weight_decay = decay, .nesterov = nesterov ? 1 : 0});
+          }};
+}
+
+Optimizer read_adam(Section& keys) {
+  const double rate = keys.get("lr", "0.001").real(Range::positive);
+  const Value betas_key = keys.get("betas", "[0.9, 0.999]");
+  const std::vector<Value> betas = betas_key.items();
+  if (betas.size() != 2) betas_key.expected("two numbers, such as [0.9, 0.999]");
+  const double beta1 = betas[0].real(Range::below_one);
+  const double beta2 = betas[1].real(Range::below_one);
+  const double eps = keys.get("eps", "1.0e-8").real(Range::positive);
+  const double decay = read_decay(keys);
+
+  return {"adam", rate, beta1, [=](Program& program, const Update& update) {
+            add_update(program, TENON_OP_ADAM, update,
+                       tenon_adam_args{.updates = update.step,
+                                       .mean = moment(program, update, "mean"),
+                                       .variance = moment(program, update, "variance"),
+                                       .weight_decay = decay,
+                                       .beta2 = beta2,
+                                       .eps = eps});
+          }};
+}
+
+Optimizer read_adadelta(Section& keys) {
+  const double rate = keys.get("lr", "1.0").real(Range::positive);
+  const double rho = keys.get("rho", "0.9").real(Range::below_one);
+  const double eps = keys.get("eps", "1.0e-6").real(Range::positive);
+  const double decay = read_decay(keys);
+
+  return {"adadelta", rate, 0, [=](Program& program, const Update& update) {
+            add_update(
+                program, TENON_OP_ADADELTA, update,
+                tenon_adadelta_args{.variance = moment(program, update, "variance"),
+                                    .delta_variance = moment(program, update, "delta_variance"),
+                                    .weight_decay = decay,
+                                    .rho = rho,
+                                    .eps = eps});
+          }};
+}
+
+Schedule read_step_schedule(Section& keys) {
+  const int64_t every = keys.get("every", "1").integer(1);
+  const double gamma = keys.get("gamma", "0.1").real(Range::positive);
+  return [=](int64_t epoch) {
+    const int64_t decays = epoch / every;
+    return std::pow(gamma, static_cast<double>(decays));
+  };
+}
+
+}  // namespace
+
+Optimizer read_optimizer(Section keys) {
+  const Value type = keys.get("type", "adam");
+  const auto read = type.choice<Optimizer (*)(Section&)>(
+      {{"sgd", read_sgd}, {"adam", read_adam}, {"adadelta", read_adadelta}});
+  keys.call("the " + type.text() + " optimizer");
+  Optimizer optimizer = read(keys);
+  keys.finish();
+  return optimizer;
+}
+
+Schedule read_schedule(const std::optional<Value>& value) {
+  if (!value) return [](int64_t /*epoch*/) { return 1.0; };
+  Section keys = value->typed_section();
+  const auto read = keys.require("type", "for example, {type: step, every: 1, gamma: 0.7}")
+                        .choice<Schedule (*)(Section&)>({{"step", read_step_schedule}});
+  Schedule schedule = read(keys);
+  keys.finish();
+  return schedule;
+}
+
+}  // namespace tenon

@@ -1,0 +1,41 @@
+// The programs of a run, and the names of the state that they share with the trainer.
+#pragma once
+
+#include <string>
+
+#include "program/program.hpp"
+#include "train/job.hpp"
+
+namespace tenon {
+
+namespace state_name {
+
+inline constexpr const char* step = "step";                      // i64: training steps so far
+inline constexpr const char* schedule = "schedule";              // this epoch's rates and momenta
+inline constexpr const char* order = "order";                    // this epoch's rows
+inline constexpr const char* scale = "scale";                    // by channel, for gather
+inline constexpr const char* shift = "shift";                    // likewise
+inline constexpr const char* first_bad_step = "first_bad_step";  // i64: -1 while all is finite
+
+// What training and validation each have of their own.
+struct Split {
+  const char* inputs;
+  const char* labels;
+  const char* cursor;    // i64: rows so far in this pass
+  const char* loss_sum;  // f64
+  const char* correct;   // i64
+};
+inline constexpr Split train{"train:inputs", "train:labels", "train:cursor", "train:loss_sum",
+                             "train:correct"};
+inline constexpr Split validation{"validation:inputs", "validation:labels", "validation:cursor",
+                                  "validation:loss_sum", "validation:correct"};
+
+}  // namespace state_name
+
+// Gather, forward, loss, backward, update and metrics, for a batch of `rows`.
+Program training_step(const Job& job, int64_t rows);
+
+// Gather, forward, loss and metrics.
+Program validation_step(const Job& job, int64_t rows);
+
+}  // namespace tenon

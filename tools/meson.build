@@ -1,0 +1,26 @@
+# Debian's CLI11 has a pkg-config file; elsewhere the header is enough.
+cli11 = dependency('CLI11', required: false)
+if not cli11.found()
+  cxx.has_header('CLI/App.hpp', required: true)
+endif
+
+runner = executable(
+  'tenon',
+  files(
+    'runner/backends.cpp',
+    'runner/compare.cpp',
+    'runner/configs.cpp',
+    'runner/describe.cpp',
+    'runner/init.cpp',
+    'runner/json_output.cpp',
+    'runner/main.cpp',
+    'runner/run.cpp',
+    'runner/run_display.cpp',
+    'runner/terminal.cpp',
+  ),
+  dependencies: [core, cli11, json],
+  # Nothing here is hot, and CLI11 compiles in half the time.
+  override_options: ['optimization=0'],
+  install: true,
+  install_rpath: '$ORIGIN/..' / get_option('libdir'),
+)

@@ -1,0 +1,41 @@
+#include <fmt/core.h>
+
+#include "commands.hpp"
+#include "json_output.hpp"
+#include "run_display.hpp"
+#include "terminal.hpp"
+
+namespace tenon::runner {
+namespace {
+
+std::string entry(const BackendReport& report) {
+  std::string text = report.name;
+  if (report.plugin) {
+    const tenon_backend& table = report.plugin->table;
+    if (table.version != nullptr) text += fmt::format(" {}", table.version);
+    if (table.priority <= 0) text += " (only when asked for)";
+    text += fmt::format("\n  {}", report.plugin->file.string());
+  }
+  size_t index = 0;
+  for (const Device& device : report.devices) {
+    const std::string kind =
+        device.kind == DeviceKind::gpu ? fmt::format("GPU {}", index++) : "CPU";
+    text += fmt::format("\n  {}: {}", kind, describe_device(device));
+  }
+  if (!report.problem.empty()) text += "\n  cannot be used: " + report.problem;
+  return text + "\n";
+}
+
+}  // namespace
+
+int backends_command(bool json) {
+  const std::vector<BackendReport> reports = survey_backends(plugin_folders({}));
+  if (json) {
+    print(stdout, to_json(reports));
+  } else {
+    for (const BackendReport& report : reports) print(stdout, entry(report));
+  }
+  return 0;
+}
+
+}  // namespace tenon::runner

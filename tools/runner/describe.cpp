@@ -1,0 +1,49 @@
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "commands.hpp"
+#include "configs.hpp"
+#include "program/printing.hpp"
+#include "run_display.hpp"
+#include "terminal.hpp"
+
+namespace tenon::runner {
+namespace {
+
+std::string layer_table(const Job& job) {
+  std::vector<std::vector<std::string>> rows = {
+      {"layer", "type", "output", "parameters"},
+      {"", "input", to_string(job.data.preprocessing.shape)}};
+  for (const LayerSummary& layer : job.model.summary()) {
+    rows.push_back({layer.name, layer.type, to_string(layer.output),
+                    layer.parameters > 0 ? grouped(layer.parameters) : ""});
+  }
+  rows.push_back({"total", "", "", grouped(job.model.parameter_count())});
+  return table(rows, "lllr");
+}
+
+void print_program(const Job& job) {
+  const Program program = training_step(job, job.batch_size());
+  print(stdout, "\nA training step:\n");
+  for (const tenon_op* op : program.ops()) print(stdout, "  " + listing(program, *op) + "\n");
+
+  const Trainer trainer(job, open_backend(job, print_note));
+  print(stdout, fmt::format("\nThe plan of {}:\n", describe_backend(trainer.backend())));
+  for (const std::string& line : trainer.training_plan().explain()) {
+    print(stdout, "  " + line + "\n");
+  }
+}
+
+}  // namespace
+
+int describe_command(const ConfigArguments& arguments, bool with_program) {
+  const Job job(load_config(arguments), print_note);
+  print(stdout,
+        fmt::format("{}\n{} of {}, in batches of {}\n\n{}", describe_data(job.data),
+                    counted(job.config.epochs, "epoch"), counted(job.steps_per_epoch(), "step"),
+                    grouped(job.batch_size()), layer_table(job)));
+  if (with_program) print_program(job);
+  return 0;
+}
+
+}  // namespace tenon::runner

@@ -1,0 +1,72 @@
+#include "json_output.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace tenon::runner {
+namespace {
+
+using json = nlohmann::ordered_json;
+
+// Paths need not be UTF-8, and JSON must.
+std::string document(const json& value) {
+  return value.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+json or_null(const std::string& text) { return text.empty() ? json() : json(text); }
+json or_null(std::optional<double> number) { return number ? json(*number) : json(); }
+
+json fields_of(const RunResult& result) {
+  const std::optional<Metrics>& last = result.epochs.back().validation;
+  return {{"backend", result.backend},
+          {"device", result.device.name},
+          {"threads", result.threads},
+          {"output_dir", std::filesystem::absolute(result.folder).string()},
+          {"accuracy", last ? json(last->accuracy()) : json()},
+          {"startup_s", result.startup_seconds},
+          {"epoch_s", result.epoch_seconds},
+          {"total_s", result.total_seconds},
+          {"epochs", json::parse(log_json(result.epochs))}};
+}
+
+}  // namespace
+
+std::string to_json(const RunResult& result) { return document(fields_of(result)); }
+
+std::string to_json(const Comparison& comparison) {
+  json backends = json::array();
+  for (const Outcome& outcome : comparison.outcomes) {
+    json& entry = backends.emplace_back(outcome.run ? fields_of(*outcome.run) : json::object());
+    entry["backend"] = outcome.backend;
+    entry["device"] = or_null(outcome.device);
+    entry["speedup"] = or_null(outcome.speedup);
+    entry["first_losses"] = outcome.first_losses;
+    entry["loss_difference"] = or_null(outcome.difference);
+    entry["ok"] = comparison.agrees(outcome);
+    entry["error"] = or_null(outcome.failure);
+  }
+  return document({{"baseline", or_null(comparison.baseline)},
+                   {"steps_compared", comparison.steps},
+                   {"tolerance", comparison.tolerance},
+                   {"backends", backends}});
+}
+
+std::string to_json(const std::vector<BackendReport>& reports) {
+  json backends = json::array();
+  for (const BackendReport& report : reports) {
+    json devices = json::array();
+    for (const Device& device : report.devices) {
+      devices.push_back({{"kind", device.kind == DeviceKind::gpu ? "gpu" : "cpu"},
+                         {"name", device.name},
+                         {"details", or_null(device.details)},
+                         {"memory_bytes", device.memory_bytes}});
+    }
+    backends.push_back({{"name", report.name},
+                        {"file", or_null(report.plugin ? report.plugin->file.string() : "")},
+                        {"usable", report.problem.empty()},
+                        {"reason", or_null(report.problem)},
+                        {"devices", devices}});
+  }
+  return document(backends);
+}
+
+}  // namespace tenon::runner

@@ -1,0 +1,16 @@
+// The documents that --json prints.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/selection.hpp"
+#include "train/comparison.hpp"
+
+namespace tenon::runner {
+
+std::string to_json(const RunResult& result);
+std::string to_json(const Comparison& comparison);
+std::string to_json(const std::vector<BackendReport>& reports);
+
+}  // namespace tenon::runner

@@ -1,0 +1,190 @@
+// The command line. This is the only file that knows the flags.
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace tenon::runner {
+namespace {
+
+// A flag that is short for --set.
+struct Shorthand {
+  const char* names;
+  const char* placeholder;
+  const char* path;
+  const char* help;
+  bool literal = false;
+};
+
+constexpr Shorthand backend_flag{"--backend", "NAME", "backend",
+                                 "a backend's name, a path to one, or auto"};
+constexpr Shorthand out_flag{"-o,--out", "DIR", "output.dir",
+                             "the folder to write to (default: result/001, result/002, ...)", true};
+constexpr Shorthand training_flags[] = {
+    {"-e,--epoch,--epochs", "N", "train.epochs", "passes over the training data"},
+    {"-b,--batchsize,--batch-size", "N", "train.batch_size", "rows in a step"},
+    {"-u,--unit", "N", "vars.units", "the config's ${units}"},
+    {"--lr", "X", "optimizer.lr", "the learning rate"},
+    {"--momentum", "X", "optimizer.momentum", "sgd's momentum"},
+    {"--seed", "N", "seed", "decides weights, order and dropout"},
+};
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "tenon " TENON_VERSION, "print the version");
+    app_.footer("Example:\n  tenon run mnist-mlp");
+    app_.require_subcommand(0, 1);
+    app_.option_defaults()->take_last();
+    app_.get_formatter()->column_width(36);
+
+    run_ = command("run", "Train the network of a config", "run mnist-lenet -e 3 --lr 0.02");
+    add_config(*run_);
+    add_shorthand(*run_, backend_flag);
+    add_run_flags(*run_);
+
+    compare_ = command("compare", "Run a config on each backend: speed, accuracy and agreement",
+                       "compare mnist-lenet -e 2");
+    add_config(*compare_);
+    compare_->add_option("--backends,--backend", backends_, "these, and not every usable one")
+        ->type_name("A,B")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->take_all();
+    add_run_flags(*compare_);
+
+    describe_ = command("describe", "Check a config, and print its layers and shapes",
+                        "describe mnist-convnet --program");
+    add_config(*describe_);
+    add_shorthand(*describe_, backend_flag);
+    describe_->add_flag("--program", with_program_, "also print the ops and the backend's plan");
+
+    init_ = command("init", "Copy a recipe here to edit, or list the recipes", "init mnist-lenet");
+    init_->add_option("RECIPE", recipe_, "the recipe's name")->type_name("");
+
+    list_ = command("backends", "List the backends, and their devices or problems", "backends");
+    add_json(*list_);
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw usage_error(error.what());
+    }
+    for (const std::string& assignment : assignments_) {
+      arguments_.overrides.push_back(Override::parse("--set", assignment));
+    }
+    arguments_.overrides.insert(arguments_.overrides.end(), shorthands_.begin(), shorthands_.end());
+
+    if (*run_) return run_command(arguments_);
+    if (*compare_) return compare_command(arguments_, backends_);
+    if (*describe_) return describe_command(arguments_, with_program_);
+    if (*init_) return init_command(recipe_);
+    if (*list_) return backends_command(arguments_.json);
+    print(stderr, app_.help());
+    return static_cast<int>(Fault::bad_input);
+  }
+
+ private:
+  CLI::App* command(const char* name, const char* summary, const std::string& example) {
+    return app_.add_subcommand(name, summary)->footer("Example:\n  tenon " + example);
+  }
+
+  void add_shorthand(CLI::App& command, const Shorthand& flag) {
+    const std::string names = flag.names;
+    const std::string name = names.substr(names.rfind(',') + 1);
+    const auto record = [this, name, flag](const std::string& value) {
+      shorthands_.push_back({name + " " + value, flag.path, value, flag.literal});
+    };
+    command.add_option_function<std::string>(names, record, flag.help)->type_name(flag.placeholder);
+  }
+
+  void add_config(CLI::App& command) {
+    command.add_option("CONFIG", arguments_.config, "a YAML file, or a recipe's name")
+        ->type_name("")
+        ->required();
+    command.add_option("--set", assignments_, "change any key of the config; may be repeated")
+        ->type_name("a.b=VALUE")
+        ->allow_extra_args(false)
+        ->take_all();
+    for (const Shorthand& flag : training_flags) add_shorthand(command, flag);
+    command.add_option("-g,--gpu", arguments_.gpu, "demand this GPU, or the CPU if negative")
+        ->type_name("N");
+  }
+
+  void add_run_flags(CLI::App& command) {
+    add_shorthand(command, out_flag);
+    command.add_flag("--overwrite", arguments_.overwrite, "replace a run that the folder holds");
+    command.add_option("--log-interval", arguments_.log_interval, "print the loss every N steps")
+        ->type_name("N")
+        ->check(CLI::Range(1, INT32_MAX).description(""));
+    add_json(command);
+  }
+
+  void add_json(CLI::App& command) {
+    command.add_flag("--json", arguments_.json, "print the result as one JSON document");
+  }
+
+  Error usage_error(const std::string& cause) {
+    const std::vector<CLI::App*> chosen = app_.get_subcommands();
+    const std::vector<std::string> extras = app_.remaining(true);
+    std::vector<std::string> known;
+    if (chosen.empty() && !extras.empty() && !extras[0].starts_with('-')) {
+      for (const CLI::App* each : app_.get_subcommands({})) known.push_back(each->get_name());
+      return {Fault::bad_input, "there is no command '" + extras[0] + "'",
+              suggestion(extras[0], known)};
+    }
+    const CLI::App& scope = chosen.empty() ? app_ : *chosen[0];
+    const std::string help =
+        fmt::format("`tenon {}-h` lists the flags", chosen.empty() ? "" : scope.get_name() + " ");
+    if (extras.empty() || !extras[0].starts_with('-')) return {Fault::bad_input, cause, help};
+    for (const CLI::Option* option : scope.get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    return {Fault::bad_input, "there is no flag " + extras[0],
+            nearest(extras[0], known) ? suggestion(extras[0], known) : help};
+  }
+
+  CLI::App app_{"Tenon trains small neural networks on the backend that a config names.", "tenon"};
+  CLI::App *run_, *compare_, *describe_, *init_, *list_;
+  RunArguments arguments_;
+  std::vector<std::string> assignments_;
+  std::vector<Override> shorthands_;
+  std::vector<std::string> backends_;
+  std::string recipe_;
+  bool with_program_ = false;
+};
+
+int report(const Error& error) {
+  print_error(error.what(), error.hint());
+  return static_cast<int>(error.fault());
+}
+
+}  // namespace
+}  // namespace tenon::runner
+
+int main(int argc, char** argv) {
+  using namespace tenon;
+  // A reader that goes away, as in `tenon run ... | head`, must not end the training.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  try {
+    return runner::CommandLine().execute(argc, argv);
+  } catch (const Error& error) {
+    return runner::report(error);
+  } catch (const std::bad_alloc&) {
+    return runner::report({Fault::failed, "out of memory", "try a smaller batch or model"});
+  } catch (const std::exception& error) {
+    return runner::report({Fault::failed, error.what()});
+  }
+}

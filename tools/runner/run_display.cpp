@@ -1,0 +1,89 @@
+#include "run_display.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "terminal.hpp"
+
+namespace tenon::runner {
+namespace {
+
+constexpr int bar_width = 20;
+
+std::string bar(double fraction) {
+  const auto filled = static_cast<size_t>(fraction * bar_width);
+  return "[" + std::string(filled, '#') + std::string(bar_width - filled, '.') + "]";
+}
+
+}  // namespace
+
+std::string describe_device(const Device& device) {
+  std::vector<std::string> facts;
+  if (device.memory_bytes > 0) facts.push_back(byte_size(device.memory_bytes));
+  if (!device.details.empty()) facts.push_back(device.details);
+  return facts.empty() ? device.name : fmt::format("{} ({})", device.name, join(facts, ", "));
+}
+
+std::string describe_backend(const Backend& backend) {
+  const std::string text = backend.name() + " on " + describe_device(backend.device());
+  if (backend.device().kind == DeviceKind::gpu) return text;
+  return text + ", up to " + counted(backend.threads(), "thread");
+}
+
+std::string describe_data(const Dataset& data) {
+  return fmt::format(
+      "{} training and {} validation samples of {}, in {}", grouped(data.train.rows()),
+      data.validation ? grouped(data.validation->rows()) : "no",
+      to_string(data.preprocessing.shape), counted(std::ssize(data.classes), "class"));
+}
+
+void RunDisplay::say(const std::string& text) const { print(out_, text); }
+
+void RunDisplay::note(const std::string& text) { print_note(text); }
+
+void RunDisplay::started(const Job& job, const Backend& backend) {
+  epochs_ = job.config.epochs;
+  rows_per_epoch_ = job.data.train.rows();
+  logged_ = {};
+  const Optimizer& optimizer = job.config.optimizer;
+  say(table({{"backend", describe_backend(backend)},
+             {"data", describe_data(job.data)},
+             {"model", fmt::format("{} in {}; {} at rate {}; batches of {}",
+                                   counted(job.model.parameter_count(), "parameter"),
+                                   job.config.precision_name, optimizer.type, optimizer.rate,
+                                   grouped(job.batch_size()))}},
+            "ll"));
+  say(fmt::format("\nepoch  iteration  main/loss  main/accuracy  {}elapsed_time\n",
+                  job.data.validation ? "validation/main/loss  validation/main/accuracy  " : ""));
+}
+
+void RunDisplay::progressed(const Progress& progress) {
+  const int64_t rows = (progress.epoch - 1) * rows_per_epoch_ + progress.so_far.rows;
+  if (log_interval_ > 0 && progress.step % log_interval_ == 0) {
+    const Metrics before = logged_.epoch == progress.epoch ? logged_.so_far : Metrics{};
+    print(stderr, fmt::format("epoch {} [{}/{}]  step {}  loss {:.6f}\n", progress.epoch,
+                              progress.so_far.rows, rows_per_epoch_, progress.step,
+                              step_loss(before, progress.so_far)));
+    logged_ = progress;
+  }
+  const double done =
+      static_cast<double>(progress.step) / static_cast<double>(progress.total_steps);
+  show_status(fmt::format("{} {:3.0f}%  epoch {}/{}  {} samples/s  {} left", bar(done), 100 * done,
+                          progress.epoch, epochs_,
+                          grouped(std::llround(static_cast<double>(rows) / progress.seconds)),
+                          duration(progress.seconds * (1 - done) / done)));
+}
+
+void RunDisplay::finished_epoch(const EpochRecord& record) {
+  const auto& validation = record.validation;
+  say(fmt::format(
+      "{:5}  {:9}  {:9.5f}  {:13.4f}  {}{:12.2f}\n", record.epoch, record.iteration,
+      record.train.loss(), record.train.accuracy(),
+      validation ? fmt::format("{:20.5f}  {:24.4f}  ", validation->loss(), validation->accuracy())
+                 : "",
+      record.elapsed_seconds));
+}
+
+}  // namespace tenon::runner

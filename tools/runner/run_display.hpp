@@ -1,0 +1,36 @@
+// Shows a run: its backend, a progress bar, and the table of epochs.
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "commands.hpp"
+#include "train/run.hpp"
+
+namespace tenon::runner {
+
+std::string describe_device(const Device& device);
+std::string describe_backend(const Backend& backend);
+std::string describe_data(const Dataset& data);
+
+class RunDisplay : public Observer {
+ public:
+  RunDisplay(std::FILE* out, const RunArguments& arguments)
+      : out_(out), log_interval_(arguments.log_interval) {}
+
+  void note(const std::string& text) override;
+  void started(const Job& job, const Backend& backend) override;
+  void progressed(const Progress& progress) override;
+  void finished_epoch(const EpochRecord& record) override;
+
+  void say(const std::string& text) const;
+
+ private:
+  std::FILE* out_;
+  int64_t log_interval_;
+  int64_t epochs_ = 0;
+  int64_t rows_per_epoch_ = 0;
+  Progress logged_{};  // at the last line of --log-interval
+};
+
+}  // namespace tenon::runner

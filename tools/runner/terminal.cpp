@@ -1,0 +1,92 @@
+#include "terminal.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <string_view>
+
+namespace tenon::runner {
+namespace {
+
+constexpr const char* erase_line = "\r\x1b[K";
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool can_redraw() { return isatty(STDERR_FILENO) == 1 && variable("TERM") != "dumb"; }
+
+std::string coloured(const char* word, int colour) {
+  if (!can_redraw() || !variable("NO_COLOR").empty()) return word;
+  return fmt::format("\x1b[1;{}m{}\x1b[0m", colour, word);
+}
+
+void put(std::FILE* stream, const std::string& text) {
+  static_cast<void>(std::fputs(text.c_str(), stream));
+  static_cast<void>(std::fflush(stream));
+}
+
+bool begins_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) != 0x80U; }
+
+size_t width(const std::string& text) {
+  return static_cast<size_t>(std::ranges::count_if(text, begins_character));
+}
+
+}  // namespace
+
+void print(std::FILE* stream, const std::string& text) {
+  if (can_redraw()) put(stderr, erase_line);
+  put(stream, text);
+}
+
+void print_note(const std::string& text) {
+  print(stderr, fmt::format("{} {}\n", coloured("note:", 33), text));
+}
+
+void print_error(const std::string& cause, const std::string& hint) {
+  print(stderr, fmt::format("{} {}\n", coloured("error:", 31), cause));
+  if (!hint.empty()) print(stderr, fmt::format("  {} {}\n", coloured("hint:", 36), hint));
+}
+
+void show_status(const std::string& line) {
+  if (!can_redraw()) return;
+  // A line that wraps could not be erased.
+  winsize window{};
+  const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  const size_t columns = known ? window.ws_col : 80;
+  put(stderr, erase_line + line.substr(0, columns - 1));
+}
+
+std::string duration(double seconds) {
+  if (seconds < 0.9995) return fmt::format("{:.0f} ms", seconds * 1000);
+  if (seconds < 9.995) return fmt::format("{:.2f} s", seconds);
+  if (seconds < 99.95) return fmt::format("{:.1f} s", seconds);
+  const long long whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
+  return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+std::string table(const std::vector<std::vector<std::string>>& rows, const std::string& alignment) {
+  std::vector<size_t> widths(alignment.size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - width(row[i]), ' ');
+      line += alignment[i] == 'r' ? padding + row[i] : row[i] + padding;
+      line += "  ";
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return text;
+}
+
+}  // namespace tenon::runner

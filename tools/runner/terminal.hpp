@@ -1,0 +1,24 @@
+// Text for people. Colour and redrawing are only for a terminal.
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <vector>
+
+namespace tenon::runner {
+
+// Flushed at once. A stream that fails is no reason to stop a run, so errors are ignored.
+void print(std::FILE* stream, const std::string& text);
+
+void print_note(const std::string& text);
+void print_error(const std::string& cause, const std::string& hint = {});
+
+// A line on standard error that is redrawn in place. Anything printed replaces it.
+void show_status(const std::string& line);
+
+std::string duration(double seconds);  // 42 ms; 3.14 s; 2 min 05 s
+
+// Columns as wide as their cells. `alignment` has an 'l' or an 'r' for each.
+std::string table(const std::vector<std::vector<std::string>>& rows, const std::string& alignment);
+
+}  // namespace tenon::runner
