@@ -1,0 +1,133 @@
+#include "cards.hpp"
+
+#include <cstdlib>
+#include <support/boundary.hpp>
+
+#include "runtime.hpp"
+
+namespace tenon::gpu {
+namespace {
+
+using support::Failure;
+
+std::string dotted(int major, int minor) {
+  return std::to_string(major) + "." + std::to_string(minor);
+}
+
+std::string cuda_version(int code) { return "CUDA " + dotted(code / 1000, code % 1000 / 10); }
+
+int driver_version() {
+  int version = 0;  // stays 0 without a driver
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+std::string driver_too_old() {
+  return "the NVIDIA driver supports up to " + cuda_version(driver_version()) +
+         ", but this build uses " + cuda_version(CUDART_VERSION) +
+         ": update the driver, or rebuild with CUDA_HOME set to an older toolkit";
+}
+
+std::string why_no_cards(cudaError_t error) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (error == cudaErrorNoDevice || error == cudaErrorInvalidDevice)) {
+    return "CUDA_VISIBLE_DEVICES=\"" + std::string(visible) +
+           "\" leaves no GPU visible: unset it, or name a card that `nvidia-smi -L` lists";
+  }
+  switch (error) {
+    case cudaErrorInsufficientDriver:
+      if (driver_version() > 0) return driver_too_old();
+      return "no NVIDIA driver was found (libcuda.so.1): install one, or start the container "
+             "with `--gpus all`";
+    case cudaErrorStubLibrary:
+      return "libcuda.so.1 is the toolkit's stub, not a driver: take the `stubs` folder out of "
+             "LD_LIBRARY_PATH, and install the NVIDIA driver if there is none";
+    case cudaErrorNoDevice:
+      return "the NVIDIA driver finds no GPU: see whether `nvidia-smi -L` lists one";
+    case cudaErrorSystemDriverMismatch:
+      return "libcuda.so.1 does not match the NVIDIA kernel module: reboot if the driver was "
+             "just updated";
+    default:
+      return "CUDA could not start: " + error_text(error) + "; see whether `nvidia-smi` works";
+  }
+}
+
+cudaDeviceProp properties_of(int card) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, card), "describe GPU " + std::to_string(card));
+  return properties;
+}
+
+// Cards newer than the build's newest run its PTX.
+bool covered(const cudaDeviceProp& card) { return card.major * 10 + card.minor >= TENON_OLDEST_SM; }
+
+std::string capability(const cudaDeviceProp& card) {
+  std::string text = "compute capability " + dotted(card.major, card.minor);
+  if (covered(card)) return text;
+  return text + ", but this build needs " + dotted(TENON_OLDEST_SM / 10, TENON_OLDEST_SM % 10);
+}
+
+std::string uuid_text(const cudaUUID_t& uuid) {
+  constexpr const char* kDigits = "0123456789abcdef";
+  std::string text = "GPU";
+  for (int at = 0; at < 16; ++at) {
+    if (at == 0 || at == 4 || at == 6 || at == 8 || at == 10) text += '-';
+    const auto byte = static_cast<unsigned char>(uuid.bytes[at]);
+    text += {kDigits[byte / 16], kDigits[byte % 16]};
+  }
+  return text;
+}
+
+}  // namespace
+
+int count_cards() {
+  int count = 0;
+  cudaError_t error = cudaGetDeviceCount(&count);
+  if (error == cudaSuccess && count == 0) error = cudaErrorNoDevice;
+  if (error != cudaSuccess) throw Failure(TENON_UNAVAILABLE, why_no_cards(error));
+  return count;
+}
+
+Card describe_card(int card) {
+  const cudaDeviceProp properties = properties_of(card);
+  return {properties.name, capability(properties), uuid_text(properties.uuid),
+          properties.totalGlobalMem};
+}
+
+void start_card(int card) {
+  const std::string number = "GPU " + std::to_string(card);
+  if (const int count = count_cards(); card < 0 || card >= count) {
+    throw Failure(TENON_UNAVAILABLE, "there is no " + number + ": CUDA sees " +
+                                         std::to_string(count) + ", numbered from 0");
+  }
+  const cudaDeviceProp properties = properties_of(card);
+  const std::string name = number + " (" + properties.name + ")";
+  if (!covered(properties)) {
+    throw Failure(TENON_UNAVAILABLE,
+                  name + " has " + capability(properties) +
+                      ": rebuild with CUDA 12 and cuDNN 9.10 or earlier, which reach back to 5.0");
+  }
+
+  // Asking about a kernel loads it, so a card that cannot run our code is found out here.
+  cudaFuncAttributes attributes{};
+  cudaError_t error = cudaSetDevice(card);
+  if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, entry_point(Gather{}));
+  switch (error) {
+    case cudaSuccess:
+      return;
+    case cudaErrorMemoryAllocation:
+      throw_out_of_memory("start " + name + ", which has " + mebibytes(properties.totalGlobalMem));
+    case cudaErrorUnsupportedPtxVersion:
+      throw Failure(TENON_UNAVAILABLE, name + " needs the kernels compiled for it by the driver, " +
+                                           "and " + driver_too_old());
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+      throw Failure(TENON_UNAVAILABLE, "this build has no code for " + name + " of " +
+                                           capability(properties) +
+                                           ": rebuild with a toolkit that knows the card");
+    default:
+      throw Failure(TENON_UNAVAILABLE, name + " could not start: " + error_text(error));
+  }
+}
+
+}  // namespace tenon::gpu

@@ -1,0 +1,133 @@
+// No epilogue is used. ReLU's is max(x, 0), which need not keep a NaN, and once a kernel of ours
+// follows the product, it may as well add the bias.
+#include "cublas.hpp"
+
+#include <cublasLt.h>
+
+#include <cstdint>
+#include <support/boundary.hpp>
+
+#include "library.hpp"
+
+namespace tenon::gpu {
+namespace {
+
+constexpr uint64_t kWorkspaceLimit = uint64_t{32} << 20U;  // NVIDIA's advice for Hopper
+
+struct Descriptors {
+  Owned<cublasLtMatmulDesc_t> operation;
+  Owned<cublasLtMatrixLayout_t> a, b, d;
+};
+
+}  // namespace
+
+struct Cublas::Api {
+  Library library{file()};
+  TENON_IMPORT(cublasLtCreate);
+  TENON_IMPORT(cublasLtDestroy);
+  TENON_IMPORT(cublasLtGetStatusName);
+  TENON_IMPORT(cublasLtMatmul);
+  TENON_IMPORT(cublasLtMatmulAlgoGetHeuristic);
+  TENON_IMPORT(cublasLtMatmulDescCreate);
+  TENON_IMPORT(cublasLtMatmulDescDestroy);
+  TENON_IMPORT(cublasLtMatmulDescSetAttribute);
+  TENON_IMPORT(cublasLtMatmulPreferenceCreate);
+  TENON_IMPORT(cublasLtMatmulPreferenceDestroy);
+  TENON_IMPORT(cublasLtMatmulPreferenceSetAttribute);
+  TENON_IMPORT(cublasLtMatrixLayoutCreate);
+  TENON_IMPORT(cublasLtMatrixLayoutDestroy);
+  Owned<cublasLtHandle_t> handle = start();
+
+  void check(cublasStatus_t status, const std::string& action) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    if (status == CUBLAS_STATUS_ALLOC_FAILED) throw_out_of_memory("let cuBLASLt " + action);
+    throw support::Failure(TENON_FAILED,
+                           "cuBLASLt could not " + action + ": " + cublasLtGetStatusName(status));
+  }
+
+  [[nodiscard]] Owned<cublasLtHandle_t> start() const {
+    cublasLtHandle_t created = nullptr;
+    check(cublasLtCreate(&created), "start");
+    return {created, cublasLtDestroy};
+  }
+
+  // Read column-major, as cuBLASLt does, a row-major matrix is its own transpose.
+  [[nodiscard]] Owned<cublasLtMatrixLayout_t> layout(int rows, int columns) const {
+    cublasLtMatrixLayout_t created = nullptr;
+    check(cublasLtMatrixLayoutCreate(&created, CUDA_R_32F, columns, rows, columns),
+          "describe a matrix");
+    return {created, cublasLtMatrixLayoutDestroy};
+  }
+
+  [[nodiscard]] Owned<cublasLtMatmulDesc_t> operation(const Factor& a, const Factor& b) const {
+    cublasLtMatmulDesc_t created = nullptr;
+    check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
+    Owned<cublasLtMatmulDesc_t> owned(created, cublasLtMatmulDescDestroy);
+    const auto transpose = [&](cublasLtMatmulDescAttributes_t which, bool transposed) {
+      const int32_t value = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+      check(cublasLtMatmulDescSetAttribute(created, which, &value, sizeof value), "transpose");
+    };
+    transpose(CUBLASLT_MATMUL_DESC_TRANSA, a.transposed);
+    transpose(CUBLASLT_MATMUL_DESC_TRANSB, b.transposed);
+    return owned;
+  }
+
+  // Unless told otherwise, the heuristic takes every matrix to be aligned to 256 bytes.
+  [[nodiscard]] Owned<cublasLtMatmulPreference_t> preference(const float* a, const float* b,
+                                                             const float* d) const {
+    cublasLtMatmulPreference_t created = nullptr;
+    check(cublasLtMatmulPreferenceCreate(&created), "create a preference");
+    Owned<cublasLtMatmulPreference_t> owned(created, cublasLtMatmulPreferenceDestroy);
+    const auto set = [&](cublasLtMatmulPreferenceAttributes_t which, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(created, which, &value, sizeof value),
+            "take a preference");
+    };
+    set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceLimit);
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, static_cast<uint32_t>(alignment_of(a)));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, static_cast<uint32_t>(alignment_of(b)));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, static_cast<uint32_t>(alignment_of(d)));
+    set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, static_cast<uint32_t>(alignment_of(d)));
+    return owned;
+  }
+};
+
+std::string Cublas::file(size_t cuda_version) {
+  return "libcublasLt.so." + std::to_string(cuda_version / 1000);
+}
+
+Cublas::Cublas() : api_(std::make_unique<Api>()) {}
+Cublas::~Cublas() = default;
+
+std::optional<Command> Cublas::plan(const Product& product) const {
+  // It sees every matrix transposed, and resultᵀ = rightᵀ · leftᵀ.
+  const Factor a = product.right;
+  const Factor b = product.left;
+  float* const d = product.result;
+  const Api* api = api_.get();
+  const auto descriptors = std::make_shared<const Descriptors>(
+      Descriptors{api->operation(a, b), api->layout(a.rows, a.columns),
+                  api->layout(b.rows, b.columns), api->layout(b.height(), a.width())});
+
+  cublasLtMatmulHeuristicResult_t best{};
+  int found = 0;
+  const cublasStatus_t status = api->cublasLtMatmulAlgoGetHeuristic(
+      api->handle.get(), descriptors->operation.get(), descriptors->a.get(), descriptors->b.get(),
+      descriptors->d.get(), descriptors->d.get(), api->preference(a.data, b.data, d).get(), 1,
+      &best, &found);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return std::nullopt;
+  api->check(status, "choose an algorithm");
+  if (found == 0 || best.state != CUBLAS_STATUS_SUCCESS) return std::nullopt;
+
+  const auto enqueue = [=](const Stream& stream, void* workspace) {
+    const float one = 1;
+    const float zero = 0;  // so C, which is D again, is not read
+    api->check(api->cublasLtMatmul(api->handle.get(), descriptors->operation.get(), &one, a.data,
+                                   descriptors->a.get(), b.data, descriptors->b.get(), &zero, d,
+                                   descriptors->d.get(), d, descriptors->d.get(), &best.algo,
+                                   workspace, best.workspaceSize, stream.get()),
+               "multiply");
+  };
+  return Command{"cuBLASLt", enqueue, best.workspaceSize};
+}
+
+}  // namespace tenon::gpu

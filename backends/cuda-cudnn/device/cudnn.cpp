@@ -1,0 +1,257 @@
+// This uses cuDNN's legacy convolution calls, which all of version 9 has.
+#include "cudnn.hpp"
+
+#include <cudnn.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <support/boundary.hpp>
+
+#include "cublas.hpp"
+#include "library.hpp"
+
+namespace tenon::gpu {
+namespace {
+
+using support::Failure;
+
+constexpr const char* kFrontFile = "libcudnn.so.9";
+constexpr size_t kWorkspaceLimit = size_t{256} << 20U;
+
+// The algorithms that may be used: those that the manual calls deterministic, less FFT, and less
+// Winograd for any filter but 3×3, since both lose digits.
+template <class Id>
+struct Algorithm {
+  Id id;
+  const char* name;
+  bool only_3x3 = false;
+};
+
+constexpr Algorithm<cudnnConvolutionFwdAlgo_t> kForward[] = {
+    {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "implicit GEMM"},
+    {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "precomputed implicit GEMM"},
+    {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "GEMM"},
+    {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "Winograd", true},
+    {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "unfused Winograd", true}};
+constexpr Algorithm<cudnnConvolutionBwdDataAlgo_t> kInputGradient[] = {
+    {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "algorithm 1"},
+    {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "Winograd", true},
+    {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, "unfused Winograd", true}};
+constexpr Algorithm<cudnnConvolutionBwdFilterAlgo_t> kFilterGradient[] = {
+    {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "algorithm 1"},
+    {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, "unfused Winograd", true}};
+
+// The three passes have calls of one form, from two inputs to an output.
+template <class Id, class Ranked, class First, class Second, class Output>
+struct Pass {
+  std::span<const Algorithm<Id>> allowed;
+  cudnnStatus_t (*rank)(cudnnHandle_t, First, Second, cudnnConvolutionDescriptor_t, Output, int,
+                        int*, Ranked*);
+  cudnnStatus_t (*workspace_size)(cudnnHandle_t, First, Second, cudnnConvolutionDescriptor_t,
+                                  Output, Id, size_t*);
+  cudnnStatus_t (*run)(cudnnHandle_t, const void*, First, const void*, Second, const void*,
+                       cudnnConvolutionDescriptor_t, Id, void*, size_t, const void*, Output, void*);
+};
+
+template <class Descriptor, class Element>
+struct Operand {
+  std::shared_ptr<Descriptor> descriptor;
+  Element* data;
+};
+
+// The heuristic is not told the addresses, and may choose a kernel that loads four floats at a
+// time. Padding as wide as the filter is kept from it too: cuDNN may refuse padding, and a refusal
+// while running would come too late to fall back.
+bool ordinary(const ConvolutionShape& shape, std::initializer_list<const float*> tensors) {
+  return shape.padding_h < shape.filter.h && shape.padding_w < shape.filter.w &&
+         std::all_of(tensors.begin(), tensors.end(),
+                     [](const float* data) { return alignment_of(data) >= 4 * sizeof(float); });
+}
+
+// libcudnn loads its parts, and cuBLASLt, when it first needs them, and aborts the process if it
+// cannot. Loading them beforehand turns that into an error.
+Library load_whole() {
+  for (const std::string& file : Cudnn::files()) const Library part(file);
+  const Library library(kFrontFile);
+  TENON_IMPORT(cudnnGetCudartVersion);
+  const Library products(Cublas::file(cudnnGetCudartVersion()));
+  return library;
+}
+
+}  // namespace
+
+struct Cudnn::Api {
+  using Tensor = cudnnTensorDescriptor_t;
+  using Filter = cudnnFilterDescriptor_t;
+
+  Library library = load_whole();
+  TENON_IMPORT(cudnnCnnVersionCheck);
+  TENON_IMPORT(cudnnConvolutionBackwardData);
+  TENON_IMPORT(cudnnConvolutionBackwardFilter);
+  TENON_IMPORT(cudnnConvolutionForward);
+  TENON_IMPORT(cudnnCreate);
+  TENON_IMPORT(cudnnCreateConvolutionDescriptor);
+  TENON_IMPORT(cudnnCreateFilterDescriptor);
+  TENON_IMPORT(cudnnCreateTensorDescriptor);
+  TENON_IMPORT(cudnnDestroy);
+  TENON_IMPORT(cudnnDestroyConvolutionDescriptor);
+  TENON_IMPORT(cudnnDestroyFilterDescriptor);
+  TENON_IMPORT(cudnnDestroyTensorDescriptor);
+  TENON_IMPORT(cudnnGetConvolutionBackwardDataAlgorithm_v7);
+  TENON_IMPORT(cudnnGetConvolutionBackwardDataWorkspaceSize);
+  TENON_IMPORT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
+  TENON_IMPORT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
+  TENON_IMPORT(cudnnGetConvolutionForwardAlgorithm_v7);
+  TENON_IMPORT(cudnnGetConvolutionForwardWorkspaceSize);
+  TENON_IMPORT(cudnnGetErrorString);
+  TENON_IMPORT(cudnnSetConvolution2dDescriptor);
+  TENON_IMPORT(cudnnSetConvolutionMathType);
+  TENON_IMPORT(cudnnSetFilter4dDescriptor);
+  TENON_IMPORT(cudnnSetStream);
+  TENON_IMPORT(cudnnSetTensor4dDescriptor);
+  Owned<cudnnHandle_t> handle = start();
+
+  Pass<cudnnConvolutionFwdAlgo_t, cudnnConvolutionFwdAlgoPerf_t, Tensor, Filter, Tensor> forward{
+      kForward, cudnnGetConvolutionForwardAlgorithm_v7, cudnnGetConvolutionForwardWorkspaceSize,
+      cudnnConvolutionForward};
+  Pass<cudnnConvolutionBwdDataAlgo_t, cudnnConvolutionBwdDataAlgoPerf_t, Filter, Tensor, Tensor>
+      input_gradient{kInputGradient, cudnnGetConvolutionBackwardDataAlgorithm_v7,
+                     cudnnGetConvolutionBackwardDataWorkspaceSize, cudnnConvolutionBackwardData};
+  Pass<cudnnConvolutionBwdFilterAlgo_t, cudnnConvolutionBwdFilterAlgoPerf_t, Tensor, Tensor, Filter>
+      filter_gradient{kFilterGradient, cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+                      cudnnGetConvolutionBackwardFilterWorkspaceSize,
+                      cudnnConvolutionBackwardFilter};
+
+  void check(cudnnStatus_t status, const std::string& action) const {
+    if (status == CUDNN_STATUS_SUCCESS) return;
+    if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
+      throw_out_of_memory("let cuDNN " + action);
+    }
+    if (status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH) {
+      throw Failure(TENON_UNAVAILABLE,
+                    "cuDNN's parts (libcudnn_*.so.9) come from different versions: leave one "
+                    "installation on LD_LIBRARY_PATH and in the system's folders");
+    }
+    throw Failure(TENON_FAILED, "cuDNN could not " + action + ": " + cudnnGetErrorString(status));
+  }
+
+  [[nodiscard]] Owned<cudnnHandle_t> start() const {
+    check(cudnnCnnVersionCheck(), "check its parts");
+    cudnnHandle_t created = nullptr;
+    check(cudnnCreate(&created), "start");
+    return {created, cudnnDestroy};
+  }
+
+  template <class Descriptor>
+  std::shared_ptr<Descriptor> make(cudnnStatus_t (*create)(Descriptor**),
+                                   cudnnStatus_t (*destroy)(Descriptor*)) const {
+    Descriptor* created = nullptr;
+    check(create(&created), "create a descriptor");
+    return {created, destroy};
+  }
+
+  template <class Element>
+  Operand<cudnnTensorStruct, Element> images(const Nchw& shape, Element* data) const {
+    const auto descriptor = make(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
+    check(cudnnSetTensor4dDescriptor(descriptor.get(), CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, shape.n,
+                                     shape.c, shape.h, shape.w),
+          "describe a tensor");
+    return {descriptor, data};
+  }
+
+  template <class Element>
+  Operand<cudnnFilterStruct, Element> filter(const Nchw& shape, Element* data) const {
+    const auto descriptor = make(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor);
+    check(cudnnSetFilter4dDescriptor(descriptor.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, shape.n,
+                                     shape.c, shape.h, shape.w),
+          "describe a filter");
+    return {descriptor, data};
+  }
+
+  [[nodiscard]] auto geometry(const ConvolutionShape& shape) const {
+    auto descriptor = make(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
+    check(cudnnSetConvolution2dDescriptor(descriptor.get(), shape.padding_h, shape.padding_w,
+                                          shape.stride_h, shape.stride_w, 1, 1,
+                                          CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
+          "describe a convolution");
+    check(cudnnSetConvolutionMathType(descriptor.get(), CUDNN_FMA_MATH), "turn TF32 off");
+    return descriptor;
+  }
+
+  // Takes the first allowed algorithm in the order of cuDNN's heuristic, which times nothing.
+  template <class Id, class Ranked, class... Descriptors>
+  std::optional<Command> plan(const Pass<Id, Ranked, Descriptors...>& pass,
+                              const ConvolutionShape& shape, const auto& first, const auto& second,
+                              const auto& output) const {
+    if (!ordinary(shape, {first.data, second.data, output.data})) return std::nullopt;
+    const auto convolution = geometry(shape);
+    const auto ask = [&](auto question, auto... more) {
+      return question(handle.get(), first.descriptor.get(), second.descriptor.get(),
+                      convolution.get(), output.descriptor.get(), more...);
+    };
+    std::array<Ranked, 32> ranking{};  // room for every algorithm with every math type
+    int count = 0;
+    const cudnnStatus_t status = ask(pass.rank, int{ranking.size()}, &count, ranking.data());
+    if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
+    check(status, "rank its algorithms");
+
+    for (const Ranked& ranked : std::span(ranking).first(count)) {
+      const auto algorithm = std::find_if(pass.allowed.begin(), pass.allowed.end(),
+                                          [&](const auto& a) { return a.id == ranked.algo; });
+      if (algorithm == pass.allowed.end() || ranked.status != CUDNN_STATUS_SUCCESS) continue;
+      if (algorithm->only_3x3 && (shape.filter.h != 3 || shape.filter.w != 3)) continue;
+      // An entry may be for another math type than ours, so its size is asked for again.
+      size_t bytes = 0;
+      if (ask(pass.workspace_size, ranked.algo, &bytes) != CUDNN_STATUS_SUCCESS) continue;
+      if (ranked.determinism != CUDNN_DETERMINISTIC || bytes > kWorkspaceLimit) continue;
+
+      const auto enqueue = [=, this, id = ranked.algo](const Stream& /*stream*/, void* workspace) {
+        const float one = 1;
+        const float zero = 0;  // so the output is not read
+        check(pass.run(handle.get(), &one, first.descriptor.get(), first.data,
+                       second.descriptor.get(), second.data, convolution.get(), id, workspace,
+                       bytes, &zero, output.descriptor.get(), output.data),
+              "convolve");
+      };
+      return Command{std::string("cuDNN ") + algorithm->name, enqueue, bytes};
+    }
+    return std::nullopt;
+  }
+};
+
+std::vector<std::string> Cudnn::files() {
+  return {kFrontFile,
+          "libcudnn_graph.so.9",
+          "libcudnn_ops.so.9",
+          "libcudnn_cnn.so.9",
+          "libcudnn_engines_precompiled.so.9",
+          "libcudnn_engines_runtime_compiled.so.9",
+          "libcudnn_heuristic.so.9"};
+}
+
+Cudnn::Cudnn(cudaStream_t stream) : api_(std::make_unique<Api>()) {
+  api_->check(api_->cudnnSetStream(api_->handle.get(), stream), "take a stream");
+}
+
+Cudnn::~Cudnn() = default;
+
+std::optional<Command> Cudnn::plan(const Convolution& problem) const {
+  const ConvolutionShape& shape = problem.shape;
+  return api_->plan(api_->forward, shape, api_->images(shape.x, problem.x),
+                    api_->filter(shape.filter, problem.filter), api_->images(shape.y, problem.y));
+}
+
+std::optional<Command> Cudnn::plan(const ConvolutionInputGradient& problem) const {
+  const ConvolutionShape& shape = problem.shape;
+  return api_->plan(api_->input_gradient, shape, api_->filter(shape.filter, problem.filter),
+                    api_->images(shape.y, problem.dy), api_->images(shape.x, problem.dx));
+}
+
+std::optional<Command> Cudnn::plan(const ConvolutionFilterGradient& problem) const {
+  const ConvolutionShape& shape = problem.shape;
+  return api_->plan(api_->filter_gradient, shape, api_->images(shape.x, problem.x),
+                    api_->images(shape.y, problem.dy), api_->filter(shape.filter, problem.dfilter));
+}
+
+}  // namespace tenon::gpu

@@ -1,0 +1,70 @@
+// The CUDA runtime's handles as values, and its errors as exceptions. All act on the calling
+// thread's current device.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include "../kernels/catalog.hpp"
+
+namespace tenon::gpu {
+
+// What cudaMalloc promises, and the most that any library asks for.
+inline constexpr size_t kAlignment = 256;
+
+// The largest power of two, up to kAlignment, that divides the address.
+size_t alignment_of(const void* address);
+
+std::string mebibytes(size_t bytes);
+std::string error_text(cudaError_t error);
+
+// `action` completes the sentence "could not ...".
+void check(cudaError_t error, const std::string& action);
+[[noreturn]] void throw_out_of_memory(const std::string& action);
+
+// Owns a C handle. What its destroying function returns is dropped: a device that has failed says
+// so again at the next call.
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
+
+using Memory = Owned<void*>;
+Memory allocate(size_t bytes, const std::string& purpose);  // null for 0 bytes
+
+using Graph = Owned<cudaGraphExec_t>;
+
+// A queue of work that never waits for the default stream, nor makes it wait.
+class Stream {
+ public:
+  Stream();
+
+  [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
+
+  void launch(AnyKernel kernel) const;
+  void launch(const Graph& graph) const;
+  // Records what `enqueue` puts on this stream, and runs none of it.
+  [[nodiscard]] Graph capture(const std::function<void()>& enqueue) const;
+
+  // Copies after all earlier work, and waits.
+  void copy(void* target, const void* source, size_t bytes, cudaMemcpyKind direction) const;
+  void wait() const;
+  // Waits before something is freed, when there is nobody to tell of an error.
+  void drain() const noexcept;
+
+ private:
+  Owned<cudaStream_t> stream_;
+};
+
+// Work whose addresses and algorithm are settled, ready to be put on the stream again and again.
+struct Command {
+  std::string method;  // for `explain`
+  // The workspace is aligned to kAlignment. Commands share it, so nothing stays there between them.
+  std::function<void(const Stream& stream, void* workspace)> enqueue;
+  size_t workspace_bytes = 0;
+};
+
+}  // namespace tenon::gpu

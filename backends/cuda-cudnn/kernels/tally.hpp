@@ -1,0 +1,98 @@
+// The end of a step, in one block: the sum of losses, the count of right answers, then the
+// counters, in that order. Any of them may be absent.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "kernel.hpp"
+#include "sums.hpp"
+
+namespace tenon::gpu {
+
+struct Tally {
+  static constexpr int kCapacity = 4;
+
+  struct Shared {
+    PerThread<double> loss;
+    PerThread<int> correct;
+    double warp_loss[kWarps];
+    int warp_correct[kWarps];
+  };
+
+  struct Losses {
+    const float* values;
+    int rows;  // 0 if absent
+    const int64_t* step;
+    double* sum;
+    int64_t* first_bad_step;
+  } losses;
+
+  struct Answers {
+    const float* logits;  // [rows, classes]
+    const int32_t* labels;
+    int rows, classes;  // 0 if absent
+    int64_t* count;
+
+    [[nodiscard]] TENON_KERNEL_CODE bool correct(int row) const {
+      const int first = row * classes;
+      int best = 0;
+      for (int k = 1; k < classes; ++k) {
+        if (logits[first + k] > logits[first + best]) best = k;
+      }
+      return best == labels[row];
+    }
+  } answers;
+
+  struct Counter {
+    int64_t* value;
+    const int32_t* skip;  // may be null
+    int64_t amount;
+  } counters[kCapacity];
+  int counter_count;
+
+  [[nodiscard]] static int blocks() { return 1; }
+
+  template <class Block>
+  TENON_KERNEL_CODE void operator()(Block block, Shared& shared) const {
+    block.each([&](int thread) {
+      double loss = 0;
+      for (int row = thread; row < losses.rows; row += kBlockThreads) loss += losses.values[row];
+      int correct = 0;
+      for (int row = thread; row < answers.rows; row += kBlockThreads) {
+        if (answers.correct(row)) ++correct;
+      }
+      shared.loss[thread] = loss;
+      shared.correct[thread] = correct;
+    });
+    block.each([&](int thread) {
+      if (thread >= kWarps) return;
+      shared.warp_loss[thread] = shared.loss.sum_of_warp(thread);
+      shared.warp_correct[thread] = shared.correct.sum_of_warp(thread);
+    });
+    block.each([&](int thread) {
+      if (thread == 0) record(shared);
+    });
+  }
+
+  TENON_KERNEL_CODE void record(const Shared& shared) const {
+    double loss = 0;
+    int correct = 0;
+    for (int warp = 0; warp < kWarps; ++warp) {
+      loss += shared.warp_loss[warp];
+      correct += shared.warp_correct[warp];
+    }
+    if (losses.rows > 0) {
+      *losses.sum += loss;
+      // Floats cannot overflow a double, so their sum is finite exactly if they all are.
+      if (!std::isfinite(loss) && *losses.first_bad_step < 0) *losses.first_bad_step = *losses.step;
+    }
+    if (answers.rows > 0) *answers.count += correct;
+    for (int at = 0; at < counter_count; ++at) {
+      const Counter& counter = counters[at];
+      if (counter.skip == nullptr || *counter.skip == 0) *counter.value += counter.amount;
+    }
+  }
+};
+
+}  // namespace tenon::gpu

@@ -1,0 +1,35 @@
+// Ops in the kernels' terms: addresses and `int` extents in place of tensors.
+#pragma once
+
+#include "../kernels/catalog.hpp"
+#include "layout.hpp"
+
+namespace tenon::gpu {
+
+// `supports` has seen to it that these fit.
+inline int narrow(int64_t value) { return static_cast<int>(value); }
+inline int count_of(const tenon_tensor* tensor) { return narrow(tenon_elements(tensor)); }
+inline int rows_of(const tenon_tensor* tensor) { return narrow(tensor->shape[0]); }
+inline int columns_of(const tenon_tensor* tensor) { return narrow(tenon_row_elements(tensor)); }
+// The elements of one channel of one row of [N, C, ...].
+inline int plane_of(const tenon_tensor* tensor) {
+  return columns_of(tensor) / narrow(tensor->shape[1]);
+}
+inline Nchw nchw_of(const tenon_tensor* tensor) {
+  const int64_t* shape = tensor->shape;
+  return {narrow(shape[0]), narrow(shape[1]), narrow(shape[2]), narrow(shape[3])};
+}
+
+// Adds a link for each of the pointwise ops.
+Chain extend(Chain chain, support::Ops ops, const Layout& layout);
+
+// The stages that are one kernel.
+Gather gather_kernel(Stage stage, const Layout& layout);
+Pointwise pointwise_kernel(Stage stage, const Layout& layout);
+MaxPool pool_kernel(Stage stage, const Layout& layout);
+MaxPoolBackward pool_backward_kernel(Stage stage, const Layout& layout);
+CrossEntropy loss_kernel(Stage stage, const Layout& layout);
+Updates update_kernel(Stage stage, const Layout& layout);
+Tally tally_kernel(Stage stage, const Layout& layout);
+
+}  // namespace tenon::gpu

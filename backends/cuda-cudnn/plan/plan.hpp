@@ -1,0 +1,39 @@
+// A program made ready for one device: stages, then a layout, then commands, replayed as graphs.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "../device/device.hpp"
+#include "../options.hpp"
+#include "layout.hpp"
+
+namespace tenon::gpu {
+
+class Plan {
+ public:
+  // Runs nothing. The ops and the device must outlive the plan.
+  Plan(support::Ops ops, Device& device, const Options& options);
+  ~Plan() { device_.drain(); }
+
+  void launch(uint64_t steps);
+  [[nodiscard]] std::vector<std::string> explain() const;
+
+ private:
+  void enqueue_step() const;
+  [[nodiscard]] Graph capture(uint64_t steps) const;
+
+  Device& device_;
+  bool use_graphs_;
+  std::vector<Stage> stages_;
+  Layout layout_;
+  std::vector<std::vector<Command>> commands_;  // by stage
+  size_t workspace_bytes_ = 0;
+  Memory workspace_;
+
+  bool warm_ = false;
+  Graph one_step_, many_steps_;  // captured when first wanted
+};
+
+}  // namespace tenon::gpu
