@@ -1,0 +1,247 @@
+// The CUDA runtime: cards, memory, streams and graphs.
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <kernels/kernel.hpp>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "machine.hpp"
+
+using tenon::emulation::Work;
+
+struct CUgraph_st {
+  std::vector<Work> work;
+};
+struct CUgraphExec_st {
+  std::vector<Work> work;
+};
+struct CUstream_st {
+  int card;
+  std::vector<Work> pending;
+  cudaGraph_t capture = nullptr;
+  bool capture_spoiled = false;
+  cudaError_t fault = cudaSuccess;  // lasts
+};
+
+namespace tenon::emulation {
+namespace {
+
+constexpr size_t kAlignment = 256;
+constexpr size_t kFenceBytes = 1024;  // on both sides of an allocation
+constexpr char kRubbish = '\xff';     // a NaN as a float, and -1 as an index
+
+thread_local int current_card = 0;
+std::mutex memory_mutex;
+std::map<char*, size_t, std::less<>> allocations;
+
+size_t free_bytes() {
+  const std::lock_guard lock(memory_mutex);
+  size_t bytes = machine().memory_bytes;
+  for (const auto& allocation : allocations) bytes -= allocation.second;
+  return bytes;
+}
+
+bool fences_stand() {
+  static const std::string fence(kFenceBytes, kRubbish);
+  const std::lock_guard lock(memory_mutex);
+  return std::all_of(allocations.begin(), allocations.end(), [](const auto& allocation) {
+    return std::memcmp(allocation.first - kFenceBytes, fence.data(), kFenceBytes) == 0 &&
+           std::memcmp(allocation.first + allocation.second, fence.data(), kFenceBytes) == 0;
+  });
+}
+
+}  // namespace
+
+Machine& machine() {
+  static Machine staged;
+  return staged;
+}
+
+Counters& counters() {
+  static Counters counted;
+  return counted;
+}
+
+cudaError_t enqueue(cudaStream_t stream, Work work) {
+  if (stream == nullptr || stream->card != current_card) return cudaErrorInvalidResourceHandle;
+  (stream->capture != nullptr ? stream->capture->work : stream->pending).push_back(std::move(work));
+  return cudaSuccess;
+}
+
+bool enqueue_for_library(cudaStream_t stream, bool& warm, Work work) {
+  const bool capturable = std::exchange(warm, true) && machine().libraries_can_be_captured;
+  if (enqueue(stream, std::move(work)) != cudaSuccess) return false;
+  if (stream->capture != nullptr && !capturable) stream->capture_spoiled = true;
+  return !stream->capture_spoiled;
+}
+
+bool on_device(const void* address, size_t bytes, size_t alignment) {
+  const std::lock_guard lock(memory_mutex);
+  const auto* first = static_cast<const char*>(address);
+  auto found = allocations.upper_bound(first);
+  if (found == allocations.begin()) return false;
+  --found;
+  return first + bytes <= found->first + found->second &&
+         reinterpret_cast<uintptr_t>(address) % alignment == 0;
+}
+
+bool use_workspace(void* address, size_t bytes) {
+  if (!on_device(address, bytes, kAlignment)) return false;
+  std::memset(address, kRubbish, bytes);
+  return true;
+}
+
+}  // namespace tenon::emulation
+
+using namespace tenon::emulation;
+
+// The parameters have the names that NVIDIA's headers give them.
+
+const char* cudaGetErrorName(cudaError_t error) {
+  return error == cudaErrorIllegalAddress ? "cudaErrorIllegalAddress" : "another error";
+}
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "emulated"; }
+
+cudaError_t cudaDriverGetVersion(int* driverVersion) {
+  *driverVersion = machine().driver_version;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  if (machine().driver_version < CUDART_VERSION / 1000 * 1000) return cudaErrorInsufficientDriver;
+  if (machine().cards.empty()) return cudaErrorNoDevice;
+  *count = static_cast<int>(machine().cards.size());
+  return machine().driver_error;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
+  std::snprintf(prop->name, sizeof prop->name, "Emulated card %d", device);
+  prop->major = machine().cards.at(device) / 10;
+  prop->minor = machine().cards.at(device) % 10;
+  prop->totalGlobalMem = machine().memory_bytes;
+  for (int at = 0; at < 16; ++at) prop->uuid.bytes[at] = static_cast<char>(at * 16 + device);
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device >= static_cast<int>(machine().cards.size())) return cudaErrorInvalidDevice;
+  current_card = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attr*/, const void* /*func*/) {
+  return machine().kernel_error;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  *free = free_bytes();
+  *total = machine().memory_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
+  if (size > free_bytes()) return cudaErrorMemoryAllocation;
+  const size_t fenced = (size / kAlignment + 1) * kAlignment + 2 * kFenceBytes;
+  auto* block = static_cast<char*>(std::aligned_alloc(kAlignment, fenced));
+  std::memset(block, kRubbish, fenced);
+  const std::lock_guard lock(memory_mutex);
+  allocations[block + kFenceBytes] = size;
+  *devPtr = block + kFenceBytes;
+  ++counters().live_handles;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* devPtr) {
+  const std::lock_guard lock(memory_mutex);
+  auto* first = static_cast<char*>(devPtr);
+  if (allocations.erase(first) == 0) return cudaErrorInvalidValue;
+  std::free(first - kFenceBytes);
+  --counters().live_handles;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  const bool to_device = kind == cudaMemcpyHostToDevice;
+  if (on_device(dst, count) != to_device || on_device(src, count) == to_device) {
+    return count == 0 ? cudaSuccess : cudaErrorInvalidValue;
+  }
+  return enqueue(stream, [=] {
+    std::memcpy(dst, src, count);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/) {
+  *pStream = create<CUstream_st>(current_card);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  destroy(stream);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (stream->capture != nullptr) {
+    stream->capture_spoiled = true;
+    return cudaErrorStreamCaptureUnsupported;
+  }
+  for (const Work& work : std::exchange(stream->pending, {})) {
+    if (stream->fault == cudaSuccess) stream->fault = machine().late_error;
+    if (stream->fault == cudaSuccess) stream->fault = work();
+  }
+  if (!fences_stand()) stream->fault = cudaErrorIllegalAddress;
+  return stream->fault;
+}
+
+cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args,
+                             size_t /*sharedMem*/, cudaStream_t stream) {
+  if (gridDim.x == 0 || gridDim.x > INT32_MAX || blockDim.x != tenon::gpu::kBlockThreads) {
+    return cudaErrorInvalidConfiguration;
+  }
+  ++counters().kernels;
+  return enqueue(stream, (*static_cast<const Entry*>(func))(args[0], static_cast<int>(gridDim.x)));
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  if (stream == nullptr || stream->capture != nullptr) return cudaErrorIllegalState;
+  stream->capture = create<CUgraph_st>();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
+  *pGraph = std::exchange(stream->capture, nullptr);
+  if (*pGraph == nullptr) return cudaErrorIllegalState;
+  if (!std::exchange(stream->capture_spoiled, false)) return cudaSuccess;
+  destroy(std::exchange(*pGraph, nullptr));
+  return cudaErrorStreamCaptureInvalidated;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
+                                          unsigned long long /*flags*/) {
+  *pGraphExec = create<CUgraphExec_st>(graph->work);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
+  ++counters().graph_launches;
+  for (const Work& work : graphExec->work) {
+    if (const cudaError_t error = enqueue(stream, work); error != cudaSuccess) return error;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  destroy(graph);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
+  destroy(graphExec);
+  return cudaSuccess;
+}

@@ -1,0 +1,296 @@
+// cuDNN's legacy convolution calls, in NCHW. Its heuristic puts first the algorithms that must not
+// be used, and running one of those, or allowing TF32, is an error here.
+#include <cudnn.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "machine.hpp"
+
+using namespace tenon::emulation;
+
+namespace {
+
+struct Extents {
+  int n, c, h, w;
+
+  [[nodiscard]] size_t count() const { return size_t{1} * n * c * h * w; }
+  [[nodiscard]] int at(int i, int j, int k, int l) const { return ((i * c + j) * h + k) * w + l; }
+};
+
+}  // namespace
+
+struct cudnnContext {
+  cudaStream_t stream;
+  bool warm;
+};
+struct cudnnTensorStruct {
+  Extents extents;
+};
+struct cudnnFilterStruct {
+  Extents extents;
+};
+struct cudnnConvolutionStruct {
+  int pad_h, pad_w, u, v;
+  cudnnMathType_t math;
+};
+
+namespace {
+
+constexpr size_t kWorkspaceBytes = 8192;
+
+// Which of x, w and y a pass writes.
+enum Role { kX, kW, kY };
+
+struct Offer {
+  int algorithm;
+  bool usable;
+};
+// By role, in the heuristic's order.
+constexpr Offer kOffers[3][3] = {{{CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, false},
+                                  {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, false},
+                                  {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, true}},
+                                 {{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3, false},
+                                  {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, false},
+                                  {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, true}},
+                                 {{CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, false},
+                                  {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, true},
+                                  {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, true}}};
+
+struct Problem {
+  Role output;
+  Extents x, w, y;
+  cudnnConvolutionStruct geometry;
+
+  [[nodiscard]] bool valid() const {
+    return x.c == w.c && y.n == x.n && y.c == w.n && geometry.math == CUDNN_FMA_MATH &&
+           y.h == 1 + (x.h + 2 * geometry.pad_h - w.h) / geometry.u &&
+           y.w == 1 + (x.w + 2 * geometry.pad_w - w.w) / geometry.v;
+  }
+
+  template <class Ranked>
+  cudnnStatus_t rank(int room, int* count, Ranked* ranking) const {
+    if (!valid() || room < 3) return CUDNN_STATUS_BAD_PARAM;
+    *count = 0;
+    for (const Offer& offer : kOffers[output]) {
+      ranking[(*count)++] = {.algo = static_cast<decltype(Ranked::algo)>(offer.algorithm),
+                             .status = machine().libraries_have_algorithms
+                                           ? CUDNN_STATUS_SUCCESS
+                                           : CUDNN_STATUS_NOT_SUPPORTED,
+                             .determinism = CUDNN_DETERMINISTIC};
+    }
+    return CUDNN_STATUS_SUCCESS;
+  }
+
+  cudnnStatus_t workspace_size(size_t* bytes) const {
+    *bytes = kWorkspaceBytes;
+    return valid() ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
+  }
+
+  // Calls meet({index in x, in w, in y}) for every term of the cross-correlation.
+  template <class Meet>
+  void for_each_term(Meet meet) const {
+    for (int out = 0; out < static_cast<int>(y.count()); ++out) {
+      const int top = out / y.w % y.h * geometry.u - geometry.pad_h;
+      const int left = out % y.w * geometry.v - geometry.pad_w;
+      const int k = out / (y.w * y.h) % y.c;
+      const int n = out / (y.w * y.h * y.c);
+      for (int c = 0; c < x.c; ++c) {
+        for (int r = std::max(0, -top); r < std::min(w.h, x.h - top); ++r) {
+          for (int s = std::max(0, -left); s < std::min(w.w, x.w - left); ++s) {
+            meet(std::array{x.at(n, c, top + r, left + s), w.at(k, c, r, s), out});
+          }
+        }
+      }
+    }
+  }
+
+  // `data` is by role.
+  void solve(const std::array<const void*, 3>& data, std::span<float> result) const {
+    const auto value = [&](int role, const std::array<int, 3>& at) {
+      return double{static_cast<const float*>(data[role % 3])[at[role % 3]]};
+    };
+    std::vector<double> sums(result.size());
+    for_each_term([&](const std::array<int, 3>& at) {
+      sums[at[output]] += value(output + 1, at) * value(output + 2, at);
+    });
+    std::copy(sums.begin(), sums.end(), result.begin());
+  }
+
+  cudnnStatus_t run(cudnnHandle_t handle, int algorithm, const void* alpha, const void* beta,
+                    const std::array<const void*, 3>& data, void* workspace, size_t bytes) const {
+    const bool usable = std::any_of(kOffers[output], kOffers[output] + 3, [&](const Offer& offer) {
+      return offer.algorithm == algorithm && offer.usable;
+    });
+    const bool overwrites =
+        *static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0;
+    if (!valid() || !usable || !overwrites || bytes < kWorkspaceBytes) {
+      return CUDNN_STATUS_BAD_PARAM;
+    }
+    const auto work = [=, *this] {
+      const std::array counts{x.count(), w.count(), y.count()};
+      for (const Role role : {kX, kW, kY}) {
+        if (!on_device(data[role], counts[role] * sizeof(float), 16))
+          return cudaErrorIllegalAddress;
+      }
+      if (!use_workspace(workspace, bytes)) return cudaErrorIllegalAddress;
+      solve(data, {static_cast<float*>(const_cast<void*>(data[output])), counts[output]});
+      return cudaSuccess;
+    };
+    return enqueue_for_library(handle->stream, handle->warm, work) ? CUDNN_STATUS_SUCCESS
+                                                                   : CUDNN_STATUS_EXECUTION_FAILED;
+  }
+};
+
+Problem problem(Role output, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+                cudnnTensorDescriptor_t y, cudnnConvolutionDescriptor_t geometry) {
+  return {output, x->extents, w->extents, y->extents, *geometry};
+}
+
+template <class Object>
+cudnnStatus_t give(Object** handle) {
+  *handle = create<Object>();
+  return CUDNN_STATUS_SUCCESS;
+}
+
+template <class Object>
+cudnnStatus_t take_back(Object* handle) {
+  destroy(handle);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t demand(bool met) { return met ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM; }
+
+}  // namespace
+
+size_t cudnnGetCudartVersion() { return CUDART_VERSION; }
+const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "emulated"; }
+cudnnStatus_t cudnnCnnVersionCheck() {
+  return machine().mixed_cudnn ? CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH : CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return give(handle); }
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return take_back(handle); }
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
+  handle->stream = streamId;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensorDesc) {
+  return give(tensorDesc);
+}
+cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensorDesc) {
+  return take_back(tensorDesc);
+}
+cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensorDesc,
+                                         cudnnTensorFormat_t format, cudnnDataType_t dataType,
+                                         int n, int c, int h, int w) {
+  tensorDesc->extents = {n, c, h, w};
+  return demand(format == CUDNN_TENSOR_NCHW && dataType == CUDNN_DATA_FLOAT);
+}
+
+cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filterDesc) {
+  return give(filterDesc);
+}
+cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filterDesc) {
+  return take_back(filterDesc);
+}
+cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t filterDesc,
+                                         cudnnDataType_t dataType, cudnnTensorFormat_t format,
+                                         int k, int c, int h, int w) {
+  filterDesc->extents = {k, c, h, w};
+  return demand(format == CUDNN_TENSOR_NCHW && dataType == CUDNN_DATA_FLOAT);
+}
+
+cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* convDesc) {
+  return give(convDesc);
+}
+cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t convDesc) {
+  return take_back(convDesc);
+}
+cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t convDesc, int pad_h,
+                                              int pad_w, int u, int v, int dilation_h,
+                                              int dilation_w, cudnnConvolutionMode_t mode,
+                                              cudnnDataType_t computeType) {
+  *convDesc = {pad_h, pad_w, u, v, CUDNN_DEFAULT_MATH};
+  return demand(pad_h >= 0 && pad_w >= 0 && u > 0 && v > 0 && dilation_h == 1 && dilation_w == 1 &&
+                mode == CUDNN_CROSS_CORRELATION && computeType == CUDNN_DATA_FLOAT);
+}
+cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t convDesc,
+                                          cudnnMathType_t mathType) {
+  convDesc->math = mathType;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t srcDesc, cudnnFilterDescriptor_t filterDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t destDesc, int requestedAlgoCount,
+    int* returnedAlgoCount, cudnnConvolutionFwdAlgoPerf_t* perfResults) {
+  return problem(kY, srcDesc, filterDesc, destDesc, convDesc)
+      .rank(requestedAlgoCount, returnedAlgoCount, perfResults);
+}
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t xDesc, cudnnFilterDescriptor_t wDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t yDesc,
+    cudnnConvolutionFwdAlgo_t /*algo*/, size_t* sizeInBytes) {
+  return problem(kY, xDesc, wDesc, yDesc, convDesc).workspace_size(sizeInBytes);
+}
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
+                                      cudnnTensorDescriptor_t xDesc, const void* x,
+                                      cudnnFilterDescriptor_t wDesc, const void* w,
+                                      cudnnConvolutionDescriptor_t convDesc,
+                                      cudnnConvolutionFwdAlgo_t algo, void* workSpace,
+                                      size_t workSpaceSizeInBytes, const void* beta,
+                                      cudnnTensorDescriptor_t yDesc, void* y) {
+  return problem(kY, xDesc, wDesc, yDesc, convDesc)
+      .run(handle, algo, alpha, beta, {x, w, y}, workSpace, workSpaceSizeInBytes);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t filterDesc, cudnnTensorDescriptor_t diffDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t gradDesc, int requestedAlgoCount,
+    int* returnedAlgoCount, cudnnConvolutionBwdDataAlgoPerf_t* perfResults) {
+  return problem(kX, gradDesc, filterDesc, diffDesc, convDesc)
+      .rank(requestedAlgoCount, returnedAlgoCount, perfResults);
+}
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
+    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t wDesc, cudnnTensorDescriptor_t dyDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t dxDesc,
+    cudnnConvolutionBwdDataAlgo_t /*algo*/, size_t* sizeInBytes) {
+  return problem(kX, dxDesc, wDesc, dyDesc, convDesc).workspace_size(sizeInBytes);
+}
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
+                                           cudnnFilterDescriptor_t wDesc, const void* w,
+                                           cudnnTensorDescriptor_t dyDesc, const void* dy,
+                                           cudnnConvolutionDescriptor_t convDesc,
+                                           cudnnConvolutionBwdDataAlgo_t algo, void* workSpace,
+                                           size_t workSpaceSizeInBytes, const void* beta,
+                                           cudnnTensorDescriptor_t dxDesc, void* dx) {
+  return problem(kX, dxDesc, wDesc, dyDesc, convDesc)
+      .run(handle, algo, alpha, beta, {dx, w, dy}, workSpace, workSpaceSizeInBytes);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t srcDesc, cudnnTensorDescriptor_t diffDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnFilterDescriptor_t gradDesc, int requestedAlgoCount,
+    int* returnedAlgoCount, cudnnConvolutionBwdFilterAlgoPerf_t* perfResults) {
+  return problem(kW, srcDesc, gradDesc, diffDesc, convDesc)
+      .rank(requestedAlgoCount, returnedAlgoCount, perfResults);
+}
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t xDesc, cudnnTensorDescriptor_t dyDesc,
+    cudnnConvolutionDescriptor_t convDesc, cudnnFilterDescriptor_t gradDesc,
+    cudnnConvolutionBwdFilterAlgo_t /*algo*/, size_t* sizeInBytes) {
+  return problem(kW, xDesc, gradDesc, dyDesc, convDesc).workspace_size(sizeInBytes);
+}
+cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha,
+                                             cudnnTensorDescriptor_t xDesc, const void* x,
+                                             cudnnTensorDescriptor_t dyDesc, const void* dy,
+                                             cudnnConvolutionDescriptor_t convDesc,
+                                             cudnnConvolutionBwdFilterAlgo_t algo, void* workSpace,
+                                             size_t workSpaceSizeInBytes, const void* beta,
+                                             cudnnFilterDescriptor_t dwDesc, void* dw) {
+  return problem(kW, xDesc, dwDesc, dyDesc, convDesc)
+      .run(handle, algo, alpha, beta, {x, dw, dy}, workSpace, workSpaceSizeInBytes);
+}

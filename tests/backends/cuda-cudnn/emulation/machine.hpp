@@ -1,0 +1,71 @@
+// An emulated machine with NVIDIA cards, on which the backend's own code runs unchanged.
+//
+// It follows the manuals, and takes the harshest course that they allow: work runs only once it is
+// waited for, new memory holds NaNs, a library fouls its workspace, and its first use cannot be
+// captured. It says nothing about speed, or about where the real thing departs from its manuals.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace tenon::emulation {
+
+// What a test may stage, before the backend is opened.
+struct Machine {
+  int driver_version = CUDART_VERSION;
+  cudaError_t driver_error = cudaSuccess;  // on counting the cards
+  cudaError_t kernel_error = cudaSuccess;  // on loading a kernel
+  cudaError_t late_error = cudaSuccess;    // on waiting for work
+  std::vector<int> cards = {90};           // their compute capabilities
+  size_t memory_bytes = size_t{4} << 30U;
+  std::set<std::string> missing_files;
+  bool mixed_cudnn = false;
+  bool libraries_have_algorithms = true;
+  bool libraries_can_be_captured = true;
+  bool reverse_threads = true;  // of a block, and the blocks of a grid
+};
+Machine& machine();
+
+// What the backend has done.
+struct Counters {
+  std::atomic<int> kernels;  // of its own, put on a stream or in a graph
+  std::atomic<int> graph_launches;
+  std::atomic<int> cublas_loads, cudnn_loads;
+  std::atomic<int> live_handles;  // memory, streams, graphs and descriptors
+};
+Counters& counters();
+
+// ---- For the emulation's own parts ----
+
+// Returns the fault that a card would report, if any.
+using Work = std::function<cudaError_t()>;
+cudaError_t enqueue(cudaStream_t stream, Work work);
+// For a library's call. False if it spoiled a capture. `warm` is the caller's memory of having run.
+bool enqueue_for_library(cudaStream_t stream, bool& warm, Work work);
+
+// Whether the bytes lie within one live allocation.
+bool on_device(const void* address, size_t bytes, size_t alignment = 1);
+// Checks a workspace, and leaves rubbish in it.
+bool use_workspace(void* address, size_t bytes);
+
+// What the emulated entry_point returns: copies the argument, and gives the work of a launch.
+using Entry = Work (*)(const void* argument, int blocks);
+
+template <class Object, class... Parts>
+Object* create(Parts... parts) {
+  ++counters().live_handles;
+  return new Object{parts...};
+}
+
+template <class Object>
+void destroy(Object* object) {
+  --counters().live_handles;
+  delete object;
+}
+
+}  // namespace tenon::emulation

@@ -1,0 +1,178 @@
+// Cards, and what the backend says when something is wrong.
+#include <cstdlib>
+#include <thread>
+
+#include "fixture.hpp"
+
+namespace tenon::cuda_test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+class CudaFailures : public Emulated {
+ protected:
+  void SetUp() override {
+    Emulated::SetUp();
+    if (const char* value = std::getenv(kVisible)) users_choice_ = value;
+    unsetenv(kVisible);
+  }
+  void TearDown() override {
+    users_choice_ ? setenv(kVisible, users_choice_->c_str(), 1) : unsetenv(kVisible);
+    Emulated::TearDown();
+  }
+
+  static constexpr const char* kVisible = "CUDA_VISIBLE_DEVICES";
+
+ private:
+  std::optional<std::string> users_choice_;
+};
+
+std::string why_no_devices() {
+  return error_of([] { devices_of(emulated_plugin()); });
+}
+
+std::string why_not_open(const Settings& options = {}) {
+  return error_of([&] { emulated(options); });
+}
+
+std::string why_not_trained(const Sketch& sketch, const Settings& options = {}) {
+  Backend backend = emulated(options);
+  return error_of([&] { return Trial(backend, sketch).launch(3).state(); });
+}
+
+TEST_F(CudaFailures, CardsAreListedWithTheUuidThatNvidiaSmiShows) {
+  machine().cards = {90, 86};
+  const std::vector<Device> cards = devices_of(emulated_plugin());
+  ASSERT_EQ(cards.size(), 2);
+  EXPECT_EQ(cards[1].kind, DeviceKind::gpu);
+  EXPECT_EQ(cards[1].name, "Emulated card 1");
+  EXPECT_EQ(cards[1].details, "compute capability 8.6");
+  EXPECT_EQ(cards[1].uuid, "GPU-01112131-4151-6171-8191-a1b1c1d1e1f1");
+  EXPECT_EQ(cards[1].memory_bytes, machine().memory_bytes);
+}
+
+TEST_F(CudaFailures, NoDriver) {
+  machine().driver_version = 0;
+  EXPECT_THAT(why_no_devices(), HasSubstr("no NVIDIA driver was found"));
+}
+
+TEST_F(CudaFailures, ADriverTooOld) {
+  machine().driver_version = 11040;
+  EXPECT_THAT(why_no_devices(),
+              AllOf(HasSubstr("up to CUDA 11.4"), HasSubstr("update the driver")));
+}
+
+TEST_F(CudaFailures, ADriverThatCannotStart) {
+  for (const auto& [error, remedy] : {std::pair{cudaErrorStubLibrary, "`stubs` folder"},
+                                      {cudaErrorSystemDriverMismatch, "reboot"},
+                                      {cudaErrorUnknown, "whether `nvidia-smi` works"}}) {
+    machine().driver_error = error;
+    EXPECT_THAT(why_no_devices(), HasSubstr(remedy));
+  }
+}
+
+TEST_F(CudaFailures, NoCardOrNoneVisible) {
+  machine().cards = {};
+  EXPECT_THAT(why_no_devices(), HasSubstr("the NVIDIA driver finds no GPU"));
+  setenv(kVisible, "-1", 1);
+  EXPECT_THAT(why_no_devices(), HasSubstr("CUDA_VISIBLE_DEVICES=\"-1\" leaves no GPU visible"));
+}
+
+TEST_F(CudaFailures, ACardOlderThanTheBuild) {
+  machine().cards = {37};
+  EXPECT_THAT(devices_of(emulated_plugin())[0].details, HasSubstr("3.7, but this build needs"));
+  EXPECT_THAT(why_not_open(), HasSubstr("GPU 0 (Emulated card 0) has compute capability 3.7"));
+}
+
+TEST_F(CudaFailures, ACardThatCannotLoadOurKernels) {
+  for (const auto& [error, cause] : {std::pair{cudaErrorNoKernelImageForDevice, "has no code for"},
+                                     {cudaErrorUnsupportedPtxVersion, "update the driver"},
+                                     {cudaErrorMemoryAllocation, "too little memory to start"},
+                                     {cudaErrorDevicesUnavailable, "could not start"}}) {
+    machine().kernel_error = error;
+    EXPECT_THAT(why_not_open(), AllOf(HasSubstr("GPU 0"), HasSubstr(cause)));
+  }
+}
+
+TEST_F(CudaFailures, AMissingPartOfCudnnIsFoundOutOnOpeningWithNothingLoaded) {
+  machine().missing_files = {"libcudnn_heuristic.so.9"};
+  EXPECT_THAT(why_not_open(), HasSubstr("libcudnn_heuristic.so.9 was not found"));
+  EXPECT_EQ(counters().cublas_loads + counters().cudnn_loads, 0);
+}
+
+TEST_F(CudaFailures, MixedVersionsOfCudnn) {
+  machine().mixed_cudnn = true;
+  EXPECT_THAT(why_not_trained(convolutional()), HasSubstr("come from different versions"));
+}
+
+TEST_F(CudaFailures, TooLittleMemoryGivesTheSizes) {
+  machine().memory_bytes = size_t{8} << 20U;
+  Backend backend = emulated();
+  const Handle held = backend.allocate(size_t{3} << 20U, "some");
+  EXPECT_THAT(error_of([&] { backend.allocate(size_t{6} << 20U, "more"); }),
+              AllOf(HasSubstr("allocate 6 MiB"), HasSubstr("5 MiB of 8 MiB are free")));
+
+  Sketch s;
+  s.activate(TENON_OP_RELU, s.output("x", {3, 1 << 18}));
+  EXPECT_THAT(why_not_trained(s), HasSubstr("allocate 3 MiB for a step's activations"));
+}
+
+TEST_F(CudaFailures, AFaultOnTheCardIsReportedByTheNextRead) {
+  Backend backend = emulated();
+  Trial trial(backend, perceptron());
+  machine().late_error = cudaErrorIllegalAddress;
+  trial.launch(2);
+  EXPECT_THAT(error_of([&] { return trial.state(); }), HasSubstr("cudaErrorIllegalAddress"));
+}
+
+TEST_F(CudaFailures, AFailedCaptureNamesTheWayOutAndLeavesTheStreamUsable) {
+  machine().libraries_can_be_captured = false;
+  Backend backend = emulated();
+  Trial trial(backend, perceptron());
+  EXPECT_THAT(error_of([&] { trial.launch(2); }), HasSubstr("`graphs: false`"));
+  EXPECT_EQ(trial.state().at("step").as<int64_t>()[0], 1);
+  EXPECT_EQ(why_not_trained(perceptron(), {{"graphs", "false"}}), "no error");
+}
+
+TEST_F(CudaFailures, TheChosenCardIsUsedFromAnyThread) {
+  machine().cards = {37, 90};
+  Backend backend(emulated_plugin(), {.gpu = 1});
+  Trial trial(backend, perceptron());
+  std::string outcome;
+  std::thread([&] { outcome = error_of([&] { return trial.launch(3).state(); }); }).join();
+  EXPECT_EQ(outcome, "no error");
+}
+
+TEST_F(CudaFailures, BadOptions) {
+  EXPECT_THAT(why_not_open({{"graph", "true"}}), HasSubstr("unknown option 'graph'"));
+  EXPECT_THAT(why_not_open({{"fusion", "2"}}), HasSubstr("must be true or false, not '2'"));
+  EXPECT_THAT(why_not_open({{"convolutions", "fft"}}), HasSubstr("auto, cudnn or direct"));
+}
+
+TEST_F(CudaFailures, OpsBeyondTheBackendAreRefused) {
+  Backend backend = emulated();
+  Sketch s;
+  const auto objection = [&] { return backend.objection(*s.program.ops().back()).value_or(""); };
+
+  s.activate(TENON_OP_RELU, s.output("largest", {1, 1 << 30}));
+  EXPECT_EQ(objection(), "");
+  s.activate(TENON_OP_RELU, s.output("too large", {1, (1 << 30) + 1}));
+  EXPECT_THAT(objection(), HasSubstr("at most 1073741824, not 1073741825"));
+  s.pool(s.output("image", {1, 1, 2, 2}), 2, int64_t{1} << 32);
+  EXPECT_THAT(objection(), HasSubstr("a stride or padding"));
+  s.program.add(
+      TENON_OP_GATHER_LABELS, "",
+      tenon_gather_labels_args{s.program.state("data", Type::i32, {int64_t{1} << 33}), nullptr,
+                               s.counter("cursor"), s.temporary({4}, Type::i32)});
+  EXPECT_EQ(objection(), "");
+
+  tenon_op op = *s.program.ops().front();
+  op.precision = TENON_PRECISION_TF32;
+  EXPECT_EQ(backend.objection(op), "only fp32 is implemented");
+  op.id = 1000;
+  EXPECT_EQ(backend.objection(op), "relu is not implemented");
+}
+
+}  // namespace
+}  // namespace tenon::cuda_test

@@ -1,0 +1,68 @@
+// Programs written by hand, with values for their state, and the means to run them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "program/program.hpp"
+#include "runtime/backend.hpp"
+
+namespace tenon::cuda_test {
+
+using Values = std::map<std::string, Array>;
+
+// State that is given no values starts at zero.
+struct Sketch {
+  Program program;
+  Values values;
+
+  Tensor random(const std::string& name, const Shape& shape, double bound = 1);
+  Tensor counter(const std::string& name) { return program.state(name, Type::i64, {1}); }
+  Tensor output(const std::string& name, const Shape& shape);
+  Tensor temporary(const Shape& shape, Type type = Type::f32);
+
+  // A training step is `batch`, then layers, then `train`.
+  Tensor batch(const Shape& shape, int classes);
+  Tensor linear(Tensor x, int64_t units, bool bias = true);
+  Tensor conv(Tensor x, const Shape& filter, int64_t stride_h = 1, int64_t padding_w = 0);
+  Tensor pool(Tensor x, int64_t size, int64_t stride);
+  Tensor activate(uint32_t id, Tensor x, Tensor y = nullptr);
+  Tensor dropout(uint32_t id, Tensor x);
+  void train(Tensor logits, uint32_t optimizer);
+
+ private:
+  Tensor parameter(const Shape& shape, double bound);
+  void update(Tensor weight, Tensor gradient, uint32_t optimizer);
+
+  std::vector<Tensor> parameters_;
+  Tensor labels_ = nullptr;
+};
+
+Sketch perceptron();
+Sketch convolutional();
+
+// A sketch, prepared on a backend with state of its own.
+class Trial {
+ public:
+  // Each tensor begins `offset` elements into its buffer.
+  Trial(Backend& backend, const Sketch& sketch, uint64_t offset = 0);
+
+  Trial& launch(uint64_t steps);
+  [[nodiscard]] Values state() const;
+  [[nodiscard]] std::vector<std::string> explain() const { return backend_.explain(plan_.get()); }
+
+ private:
+  Backend& backend_;
+  Program program_;
+  tenon_program abi_;
+  std::vector<Handle> buffers_;
+  Handle plan_;
+};
+
+using Settings = std::map<std::string, std::string>;
+Plugin emulated_plugin();
+Backend emulated(const Settings& options = {});
+
+}  // namespace tenon::cuda_test
