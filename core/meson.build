@@ -27,6 +27,7 @@ libtenon = shared_library(
     'src/model/linear.cpp',
     'src/model/max_pool.cpp',
     'src/model/model.cpp',
+    'src/program/cutting.cpp',
     'src/program/gradients.cpp',
     'src/program/op_table.cpp',
     'src/program/printing.cpp',

@@ -4,6 +4,22 @@ if not cli11.found()
   cxx.has_header('CLI/App.hpp', required: true)
 endif
 
+# The conformance checks: the code behind `tenon check`, and behind the tests of every backend.
+conformance = declare_dependency(
+  link_with: static_library(
+    'conformance',
+    'conformance/agreement.cpp',
+    'conformance/cases.cpp',
+    'conformance/checks.cpp',
+    'conformance/networks.cpp',
+    'conformance/rig.cpp',
+    dependencies: core,
+    override_options: ['optimization=1'],
+  ),
+  include_directories: '.',
+  dependencies: core,
+)
+
 runner = executable(
   'tenon',
   files(

@@ -20,9 +20,9 @@ class ComparisonDisplay : public RunDisplay {
  public:
   explicit ComparisonDisplay(const RunArguments& arguments) : RunDisplay(stderr, arguments) {}
 
-  void started(const Job& job, const Backend& backend) override {
+  void started(const Job& job, const Trainer& trainer) override {
     say("\n");
-    RunDisplay::started(job, backend);
+    RunDisplay::started(job, trainer);
   }
 };
 
@@ -80,7 +80,7 @@ std::vector<std::string> row(const Comparison& comparison, const Outcome& outcom
 
 int compare_command(const RunArguments& arguments, const std::vector<std::string>& backends) {
   ComparisonDisplay display(arguments);
-  Job job(load_config(arguments), display.notes());
+  Job job = load_job(load_config(arguments), display.notes());
   const std::vector<Contender> field = contenders(job.config.backend, backends);
   show_status("taking the first steps on reference");
   const RunOptions options{job.config.output_dir, arguments.overwrite, arguments.log_interval};

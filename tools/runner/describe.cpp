@@ -27,7 +27,7 @@ void print_program(const Job& job) {
   print(stdout, "\nA training step:\n");
   for (const tenon_op* op : program.ops()) print(stdout, "  " + listing(program, *op) + "\n");
 
-  const Trainer trainer(job, open_backend(job, print_note));
+  const Trainer trainer(job, open_backends(job, print_note));
   print(stdout, fmt::format("\nThe plan of {}:\n", describe_backend(trainer.backend())));
   for (const std::string& line : trainer.training_plan().explain()) {
     print(stdout, "  " + line + "\n");
@@ -37,7 +37,7 @@ void print_program(const Job& job) {
 }  // namespace
 
 int describe_command(const ConfigArguments& arguments, bool with_program) {
-  const Job job(load_config(arguments), print_note);
+  const Job job = load_job(load_config(arguments), print_note);
   print(stdout,
         fmt::format("{}\n{} of {}, in batches of {}\n\n{}", describe_data(job.data),
                     counted(job.config.epochs, "epoch"), counted(job.steps_per_epoch(), "step"),

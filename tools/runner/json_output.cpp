@@ -17,9 +17,14 @@ json or_null(std::optional<double> number) { return number ? json(*number) : jso
 
 json fields_of(const RunResult& result) {
   const std::optional<Metrics>& last = result.epochs.back().validation;
+  json ops = json::array();
+  for (const Share& share : result.shares) {
+    ops.push_back({{"backend", share.backend}, {"ops", share.ops}});
+  }
   return {{"backend", result.backend},
           {"device", result.device.name},
           {"threads", result.threads},
+          {"placement", ops},
           {"output_dir", std::filesystem::absolute(result.folder).string()},
           {"accuracy", last ? json(last->accuracy()) : json()},
           {"startup_s", result.startup_seconds},

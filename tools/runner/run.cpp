@@ -11,7 +11,7 @@ namespace tenon::runner {
 
 int run_command(const RunArguments& arguments) {
   RunDisplay display(arguments.json ? stderr : stdout, arguments);
-  const Job job(load_config(arguments), display.notes());
+  const Job job = load_job(load_config(arguments), display.notes());
   const RunResult result =
       run(job, {job.config.output_dir, arguments.overwrite, arguments.log_interval}, display);
 

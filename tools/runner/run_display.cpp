@@ -43,18 +43,24 @@ void RunDisplay::say(const std::string& text) const { print(out_, text); }
 
 void RunDisplay::note(const std::string& text) { print_note(text); }
 
-void RunDisplay::started(const Job& job, const Backend& backend) {
+void RunDisplay::started(const Job& job, const Trainer& trainer) {
   epochs_ = job.config.epochs;
   rows_per_epoch_ = job.data.train.rows();
   logged_ = {};
   const Optimizer& optimizer = job.config.optimizer;
-  say(table({{"backend", describe_backend(backend)},
-             {"data", describe_data(job.data)},
-             {"model", fmt::format("{} in {}; {} at rate {}; batches of {}",
-                                   counted(job.model.parameter_count(), "parameter"),
-                                   job.config.precision_name, optimizer.type, optimizer.rate,
-                                   grouped(job.batch_size()))}},
-            "ll"));
+  std::vector<std::vector<std::string>> facts = {{"backend", describe_backend(trainer.backend())}};
+  if (!job.config.backend.fallback.empty()) {
+    for (const Share& share : trainer.training_plan().shares()) {
+      const std::string ops = share.ops.empty() ? "no op" : join(share.ops, ", ");
+      facts.push_back({"", fmt::format("{} runs {}", share.backend, ops)});
+    }
+  }
+  facts.push_back({"data", describe_data(job.data)});
+  facts.push_back({"model", fmt::format("{} in {}; {} at rate {}; batches of {}",
+                                        counted(job.model.parameter_count(), "parameter"),
+                                        precision_names.at(job.config.precision), optimizer.type,
+                                        optimizer.rate, grouped(job.batch_size()))});
+  say(table(facts, "ll"));
   say(fmt::format("\nepoch  iteration  main/loss  main/accuracy  {}elapsed_time\n",
                   job.data.validation ? "validation/main/loss  validation/main/accuracy  " : ""));
 }

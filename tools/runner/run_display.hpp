@@ -19,7 +19,7 @@ class RunDisplay : public Observer {
       : out_(out), log_interval_(arguments.log_interval) {}
 
   void note(const std::string& text) override;
-  void started(const Job& job, const Backend& backend) override;
+  void started(const Job& job, const Trainer& trainer) override;
   void progressed(const Progress& progress) override;
   void finished_epoch(const EpochRecord& record) override;
 

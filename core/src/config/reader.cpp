@@ -130,7 +130,7 @@ std::filesystem::path Value::path() const {
   return path;
 }
 
-size_t Value::choice(const std::vector<std::string>& names) const {
+size_t Value::index_in(const std::vector<std::string>& names) const {
   const std::string what = names.size() == 1 ? names[0] : "one of " + join(names, ", ");
   const std::string word = scalar(what);
   const auto found = std::ranges::find(names, lowercase(word));

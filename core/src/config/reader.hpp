@@ -53,14 +53,14 @@ class Value {
   [[nodiscard]] std::filesystem::path path() const;
 
   // Its place among `names`, whatever its case.
-  [[nodiscard]] size_t choice(const std::vector<std::string>& names) const;
+  [[nodiscard]] size_t index_in(const std::vector<std::string>& names) const;
 
   // The entry of `table` that it names.
   template <class T>
   [[nodiscard]] T choice(const std::vector<std::pair<std::string, T>>& table) const {
     std::vector<std::string> names;
     for (const auto& entry : table) names.push_back(entry.first);
-    return table[choice(names)].second;
+    return table[index_in(names)].second;
   }
 
   [[nodiscard]] std::vector<Value> items() const;  // a single value is a list of one

@@ -15,7 +15,8 @@ DataSource read_source(const Value& value) {
 
 DataSource read_known(const Value& name) {
   const std::vector<std::string> bundled = {"mnist"};
-  return {name.place(), installation_folder() / "configs" / "data" / bundled[name.choice(bundled)]};
+  return {name.place(),
+          installation_folder() / "configs" / "data" / bundled[name.index_in(bundled)]};
 }
 
 void read_validation(const Value& value, DataSettings& settings) {

@@ -113,8 +113,7 @@ std::vector<Tensor> add_gradients(Program& program, Tensor losses, double diviso
   Backward back{program, divisor, {wanted.begin(), wanted.end()}};
   std::vector<const tenon_op*> path;
   for (const tenon_op* op : program.ops()) {
-    if (std::any_of(op->reads, op->reads + op->read_count,
-                    [&](Tensor input) { return back.needs(input); })) {
+    if (std::ranges::any_of(reads_of(*op), [&](Tensor input) { return back.needs(input); })) {
       back.varying.insert(op->writes, op->writes + op->write_count);
       path.push_back(op);
     }

@@ -3,14 +3,17 @@
 
 #include <tenon/ops.h>
 
+#include <array>
 #include <cstddef>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "base/array.hpp"
 
 namespace tenon {
+
+// By the values of TENON_PRECISION_*.
+inline constexpr std::array precision_names = {"fp32", "tf32", "bf16", "fp16"};
 
 enum class Access { in, out, in_out };
 

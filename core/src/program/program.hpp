@@ -26,6 +26,8 @@ const Args& args_of(const tenon_op& op) {
   return *static_cast<const Args*>(op.args);
 }
 Tensor operand_of(const tenon_op& op, const Operand& operand);
+inline std::span<const Tensor> reads_of(const tenon_op& op) { return {op.reads, op.read_count}; }
+inline std::span<const Tensor> writes_of(const tenon_op& op) { return {op.writes, op.write_count}; }
 
 class Program {
  public:

@@ -2,51 +2,131 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
+#include "base/text.hpp"
+#include "program/cutting.hpp"
 #include "program/printing.hpp"
 
 namespace tenon {
+namespace {
 
-void require_support(Backend& backend, const Program& program) {
+void add_once(std::vector<std::string>& names, const std::string& name) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+}  // namespace
+
+std::vector<Backend*> place_ops(const Program& program, Backend& primary, Backend* fallback) {
+  std::vector<Backend*> places;
   for (const tenon_op* op : program.ops()) {
-    if (const auto reason = backend.objection(*op)) {
-      throw Error(Fault::backend_unusable,
-                  fmt::format("it does not support {}: {}", describe(*op), *reason));
+    const auto reason = primary.objection(*op);
+    places.push_back(reason ? fallback : &primary);
+    if (!reason) continue;
+    const std::string cause = fmt::format("it does not support {}: {}", describe(*op), *reason);
+    if (fallback == nullptr) {
+      throw Error(Fault::backend_unusable, cause,
+                  op->precision == TENON_PRECISION_FP32
+                      ? "`--set fallback=reference` runs the ops that a backend lacks"
+                      : "try `precision: fp32`");
     }
+    if (const auto second = fallback->objection(*op)) {
+      throw Error(Fault::backend_unusable, fmt::format("{}; nor does the fallback, {}: {}", cause,
+                                                       fallback->name(), *second));
+    }
+  }
+  return places;
+}
+
+Plan::Plan(State& state, const Program& program) : state_(state) {
+  std::vector<Backend*> places;
+  try {
+    places = place_ops(program, state.primary(), state.fallback());
+  } catch (const Error& error) {
+    throw error.within(fmt::format("backend '{}' cannot be used", state.primary().name()));
+  }
+  std::vector<Backend*> backends;
+  std::vector<size_t> part_of;
+  for (Backend* place : places) {
+    if (backends.empty() || backends.back() != place) backends.push_back(place);
+    part_of.push_back(backends.size() - 1);
+  }
+  for (Program& part : cut(program, part_of)) {
+    parts_.push_back({*backends[parts_.size()], std::move(part)});
+    prepare(parts_.back());
   }
 }
 
-Plan::Plan(State& state, Program program, Tier tier)
-    : backend_(state.backend()), program_(std::move(program)), abi_(program_.abi()) {
-  try {
-    require_support(backend_, program_);
-  } catch (const Error& error) {
-    throw error.within(fmt::format("backend '{}'", backend_.name()));
-  }
-  const bool whole = tier == Tier::best && backend_.makes_plans();
-  for (Tensor tensor : program_.tensors()) {
-    const std::string& name = program_.name(tensor);
+void Plan::prepare(Part& part) {
+  Program& program = part.program;
+  for (Tensor tensor : program.tensors()) {
+    const std::string& name = program.name(tensor);
     if (tensor->role == TENON_STATE) {
-      program_.bind(tensor, state.buffer(name, type_of(tensor), shape_of(tensor)));
-    } else if (!whole) {
-      temporaries_.push_back(backend_.allocate(bytes_of(tensor), name));
-      program_.bind(tensor, temporaries_.back().get());
+      state_.declare(name, type_of(tensor), shape_of(tensor));
+      program.bind(tensor, state_.fetch(name, part.backend));
+    } else if (!part.backend.makes_plans()) {
+      part.temporaries.push_back(part.backend.allocate(bytes_of(tensor), name));
+      program.bind(tensor, part.temporaries.back().get());
     }
   }
-  if (whole) prepared_ = backend_.prepare(abi_);
+  for (const tenon_op* op : program.ops()) {
+    for (Tensor tensor : reads_of(*op)) {
+      if (tensor->role == TENON_STATE) add_once(part.reads, program.name(tensor));
+    }
+    for (Tensor tensor : writes_of(*op)) {
+      if (tensor->role == TENON_STATE) add_once(part.writes, program.name(tensor));
+    }
+  }
+  part.abi = program.abi();
+  if (part.backend.makes_plans()) part.prepared = part.backend.prepare(part.abi);
 }
 
 void Plan::launch(int64_t steps) {
-  if (steps == 0) return;
-  if (prepared_) return backend_.launch(prepared_.get(), static_cast<uint64_t>(steps));
+  if (parts_.size() == 1 && steps > 0) return launch(parts_.front(), steps);
   for (int64_t step = 0; step < steps; ++step) {
-    for (const tenon_op* op : program_.ops()) backend_.run(*op);
+    for (Part& part : parts_) launch(part, 1);
   }
 }
 
+void Plan::launch(Part& part, int64_t steps) {
+  for (const std::string& name : part.reads) state_.fetch(name, part.backend);
+  if (part.prepared) {
+    part.backend.launch(part.prepared.get(), static_cast<uint64_t>(steps));
+  } else {
+    for (int64_t step = 0; step < steps; ++step) {
+      for (const tenon_op* op : part.program.ops()) part.backend.run(*op);
+    }
+  }
+  for (const std::string& name : part.writes) state_.changed(name, part.backend);
+}
+
 std::vector<std::string> Plan::explain() const {
-  if (!prepared_) return {"runs op by op"};
-  return backend_.explain(prepared_.get());
+  std::vector<std::string> lines;
+  for (const Part& part : parts_) {
+    const bool several = parts_.size() > 1;
+    if (several) {
+      std::vector<std::string> names;
+      for (const tenon_op* op : part.program.ops()) names.emplace_back(op->name);
+      lines.push_back(fmt::format("on {}: {}", part.backend.name(), join(names, ", ")));
+    }
+    if (!part.prepared && !several) lines.emplace_back("runs op by op");
+    if (!part.prepared) continue;
+    for (const std::string& line : part.backend.explain(part.prepared.get())) {
+      lines.push_back((several ? "  " : "") + line);
+    }
+  }
+  return lines;
+}
+
+std::vector<Share> Plan::shares() const {
+  std::vector<Share> shares = {{state_.primary().name()}};
+  if (state_.fallback() != nullptr) shares.push_back({state_.fallback()->name()});
+  for (const Part& part : parts_) {
+    Share& share = &part.backend == &state_.primary() ? shares.front() : shares.back();
+    for (const tenon_op* op : part.program.ops()) add_once(share.ops, op->name);
+  }
+  return shares;
 }
 
 }  // namespace tenon

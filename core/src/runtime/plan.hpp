@@ -1,6 +1,7 @@
-// A program made ready to run on the state of one backend. It must not outlive that state.
+// A program made ready to run on some state, which it must not outlive.
 #pragma once
 
+#include <list>
 #include <string>
 #include <vector>
 
@@ -9,29 +10,42 @@
 
 namespace tenon {
 
-// Throws, with the op and the backend's reason, unless the backend can run the whole program.
-void require_support(Backend& backend, const Program& program);
+// The backend for each op: the primary one if it can, else the fallback. Throws, with the op and
+// the reason, if neither can.
+std::vector<Backend*> place_ops(const Program& program, Backend& primary, Backend* fallback);
+
+// The kinds of op that one backend runs.
+struct Share {
+  std::string backend;
+  std::vector<std::string> ops;
+};
 
 class Plan {
  public:
-  enum class Tier { best, op_by_op };
-
-  Plan(State& state, Program program, Tier tier = Tier::best);
-  Plan(const Plan&) = delete;  // the backend points into it
-  Plan& operator=(const Plan&) = delete;
+  Plan(State& state, const Program& program);
 
   // May return early. Reading the state waits.
   void launch(int64_t steps);
 
-  [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] std::vector<std::string> explain() const;
+  [[nodiscard]] std::vector<Share> shares() const;  // the primary backend's, then the fallback's
 
  private:
-  Backend& backend_;
-  Program program_;
-  tenon_program abi_;
-  std::vector<Handle> temporaries_;  // when it runs op by op
-  Handle prepared_;                  // otherwise
+  // A stretch of the program on one backend. Without a fallback there is just one.
+  struct Part {
+    Backend& backend;
+    Program program;
+    tenon_program abi;
+    std::vector<std::string> reads, writes;  // of the state
+    std::vector<Handle> temporaries;         // when it runs op by op
+    Handle prepared;                         // otherwise
+  };
+
+  void prepare(Part& part);
+  void launch(Part& part, int64_t steps);
+
+  State& state_;
+  std::list<Part> parts_;  // backends point into them
 };
 
 }  // namespace tenon

@@ -61,18 +61,28 @@ std::unique_ptr<Backend> open(const std::string& candidate, const BackendRequest
   return std::make_unique<Backend>(std::move(plugin), std::move(settings));
 }
 
+std::unique_ptr<Backend> open_fallback(BackendRequest request) {
+  if (request.fallback.empty()) return nullptr;
+  request.settings.demand.reset();
+  try {
+    return open(request.fallback, request);
+  } catch (const Error& error) {
+    throw error.within(fmt::format("the fallback '{}' cannot be used", request.fallback));
+  }
+}
+
 }  // namespace
 
-std::unique_ptr<Backend> select_backend(const BackendRequest& request, const Program& program,
-                                        const Notes& note) {
+Backends select_backends(const BackendRequest& request, const Program& program, const Notes& note) {
   const std::vector<std::string> candidates = expand(request);
+  std::unique_ptr<Backend> fallback = open_fallback(request);
   std::vector<std::string> refusals;
   for (const std::string& candidate : candidates) {
     try {
       std::unique_ptr<Backend> backend = open(candidate, request);
-      require_support(*backend, program);
+      place_ops(program, *backend, fallback.get());
       for (const std::string& refusal : refusals) note("passed over " + refusal);
-      return backend;
+      return {std::move(backend), std::move(fallback)};
     } catch (const Error& error) {
       if (error.fault() != Fault::backend_unusable || candidates.size() == 1) {
         throw error.within(fmt::format("backend '{}' cannot be used", candidate));

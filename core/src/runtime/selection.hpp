@@ -16,14 +16,19 @@ inline constexpr const char* any_backend = "auto";
 
 struct BackendRequest {
   std::vector<std::string> candidates;  // names, paths or any_backend, to try in order
+  std::string fallback;                 // a name or path; empty for none
   std::vector<std::filesystem::path> folders;
   OpenSettings settings;
   std::map<std::string, std::map<std::string, std::string>> options;  // by backend name
 };
 
+struct Backends {
+  std::unique_ptr<Backend> primary;
+  std::unique_ptr<Backend> fallback;  // may be null
+};
+
 // Opens the first candidate that can run `program`, and tells `note` why it passed over others.
-std::unique_ptr<Backend> select_backend(const BackendRequest& request, const Program& program,
-                                        const Notes& note);
+Backends select_backends(const BackendRequest& request, const Program& program, const Notes& note);
 
 struct BackendReport {
   std::string name;

@@ -1,4 +1,5 @@
-// The state tensors on one backend, by name.
+// The state tensors of a run, by name. With a fallback, a tensor has a copy on each backend that
+// uses it, and is moved when one of them needs what the other wrote.
 #pragma once
 
 #include <map>
@@ -11,20 +12,19 @@ namespace tenon {
 
 class State {
  public:
-  explicit State(Backend& backend) : backend_(backend) {}
+  explicit State(Backend& primary, Backend* fallback = nullptr)
+      : primary_(primary), fallback_(fallback) {}
 
-  [[nodiscard]] Backend& backend() const { return backend_; }
+  [[nodiscard]] Backend& primary() const { return primary_; }
+  [[nodiscard]] Backend* fallback() const { return fallback_; }
 
   // Creates the tensor, or overwrites one of the same type and shape.
   void write(const std::string& name, const Array& values);
   [[nodiscard]] Array read(const std::string& name) const;
 
-  // Creates a tensor that nothing will write. A backend that takes host memory uses `values` where
-  // they are, so they must outlive the state.
+  // Creates a tensor that nothing will write. `values` must outlive the state: a backend that takes
+  // host memory uses them where they are.
   void lend(const std::string& name, const Array& values);
-
-  // The tensor's buffer. One that does not exist yet is created, full of zeros.
-  void* buffer(const std::string& name, Type type, const Shape& shape);
 
   template <class T>
   void set(const std::string& name, T value) {
@@ -35,17 +35,28 @@ class State {
     return read(name).as<T>()[0];
   }
 
+  // For plans. A tensor that is declared before it is written begins as zeros.
+  void declare(const std::string& name, Type type, const Shape& shape);
+  void* fetch(const std::string& name, Backend& backend);  // its buffer there, up to date
+  void changed(const std::string& name, Backend& backend);
+
  private:
+  struct Copy {
+    Handle buffer;
+    bool current = false;
+  };
   struct Slot {
     Type type;
     Shape shape;
-    Handle buffer;
     const Array* lent = nullptr;
+    std::map<Backend*, Copy> copies;
   };
 
   Slot& slot(const std::string& name, Type type, const Shape& shape);
+  void store(const std::string& name, Backend& backend, const Array& values);
 
-  Backend& backend_;
+  Backend& primary_;
+  Backend* fallback_;
   std::map<std::string, Slot> slots_;
 };
 

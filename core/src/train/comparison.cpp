@@ -17,7 +17,7 @@ constexpr int64_t fewest_steps = 3;
 constexpr double patience_seconds = 2;
 
 void take_first_steps(const Job& job, Observer& observer, Outcome& outcome) {
-  Trainer trainer(job, open_backend(job, observer.notes()));
+  Trainer trainer(job, open_backends(job, observer.notes()));
   outcome.device = trainer.backend().device().name;
   const int64_t steps = std::min(most_steps, job.config.epochs * job.steps_per_epoch());
   const Stopwatch watch;

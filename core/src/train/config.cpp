@@ -31,14 +31,18 @@ void require_flags_matter(const Variables& variables) {
   }
 }
 
+std::string name_or_path(const Value& value) {
+  return is_path(value.text()) ? value.path().string() : value.text();
+}
+
 BackendRequest read_backend_request(Section& root) {
   BackendRequest request;
   const Value backend = root.get("backend", any_backend);
   for (const Value& item : backend.items()) {
-    const std::string name = item.is(any_backend) ? any_backend : item.text();
-    request.candidates.push_back(is_path(name) ? item.path().string() : name);
+    request.candidates.push_back(item.is(any_backend) ? any_backend : name_or_path(item));
   }
   if (request.candidates.empty()) backend.place().fail("lists no backend");
+  if (const auto fallback = root.find("fallback")) request.fallback = name_or_path(*fallback);
 
   request.settings.gpu = static_cast<uint32_t>(root.get("device", "0").integer(0));
   const Value threads = root.get("threads", "auto");
@@ -83,16 +87,12 @@ Config read_config(Node root, std::span<const Override> overrides) {
   define_variables(keys, variables);
   Config config;
   config.backend = read_backend_request(keys);
-  const Value precision = keys.get("precision", "fp32");
-  config.precision = precision.choice<uint32_t>({{"fp32", TENON_PRECISION_FP32},
-                                                 {"tf32", TENON_PRECISION_TF32},
-                                                 {"bf16", TENON_PRECISION_BF16},
-                                                 {"fp16", TENON_PRECISION_FP16}});
-  config.precision_name = lowercase(precision.text());
+  config.precision = static_cast<uint32_t>(
+      keys.get("precision", "fp32").index_in({precision_names.begin(), precision_names.end()}));
   config.seed = keys.get("seed", "1").integer(0, INT64_MAX);
   config.data = read_data_settings(keys.require("data").section());
   config.model = read_model_settings(keys.require("model").section());
-  static_cast<void>(keys.get("loss", "cross_entropy").choice({"cross_entropy"}));
+  static_cast<void>(keys.get("loss", "cross_entropy").index_in({"cross_entropy"}));
   config.optimizer = read_optimizer(keys.get("optimizer", "{}").typed_section());
   config.schedule = read_schedule(keys.find("schedule"));
 

@@ -17,7 +17,6 @@ namespace tenon {
 struct Config {
   BackendRequest backend;
   uint32_t precision;
-  std::string precision_name;
   int64_t seed;
   DataSettings data;
   ModelSettings model;

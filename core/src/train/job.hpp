@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/notes.hpp"
-#include "base/stopwatch.hpp"
 #include "data/dataset.hpp"
 #include "storage/safetensors.hpp"
 #include "train/config.hpp"
@@ -10,13 +9,13 @@
 namespace tenon {
 
 struct Job {
-  Job(Config settings, const Notes& note, const Stopwatch& loading = {});
+  Job(Config settings, Dataset samples, const Notes& note);
 
   Config config;
   Dataset data;
   Model model;
   Tensors given_weights;  // from model.weights; empty if they are drawn
-  double load_seconds;
+  double load_seconds = 0;
 
   [[nodiscard]] int64_t batch_size() const {
     return std::min(config.batch_size, data.train.rows());
@@ -25,5 +24,8 @@ struct Job {
     return (data.train.rows() + batch_size() - 1) / batch_size();
   }
 };
+
+// With the data that the config names.
+Job load_job(Config config, const Notes& note);
 
 }  // namespace tenon

@@ -91,16 +91,17 @@ double step_loss(const Metrics& before, const Metrics& after) {
 
 RunResult run(const Job& job, const RunOptions& options, Observer& observer) {
   const Stopwatch whole;
-  Trainer trainer(job, open_backend(job, observer.notes()));
+  Trainer trainer(job, open_backends(job, observer.notes()));
   // Only now, so that a run that cannot start leaves no folder and replaces no other.
   const RunFolder folder(options.folder ? *options.folder : RunFolder::next_numbered(),
                          options.overwrite);
   folder.write_config(to_yaml(job.config.resolved));
 
   const Backend& backend = trainer.backend();
-  RunResult result{backend.name(), backend.device(), backend.threads(), folder.path()};
+  RunResult result{backend.name(), backend.device(), backend.threads(),
+                   trainer.training_plan().shares(), folder.path()};
   result.startup_seconds = job.load_seconds + whole.seconds();
-  observer.started(job, backend);
+  observer.started(job, trainer);
 
   Loop loop(job, trainer, options, observer);
   std::vector<double> epoch_seconds;

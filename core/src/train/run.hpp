@@ -24,7 +24,7 @@ class Observer {
  public:
   virtual ~Observer() = default;
   virtual void note(const std::string& /*text*/) {}
-  virtual void started(const Job& /*job*/, const Backend& /*backend*/) {}
+  virtual void started(const Job& /*job*/, const Trainer& /*trainer*/) {}
   virtual void progressed(const Progress& /*progress*/) {}  // about ten times a second
   virtual void finished_epoch(const EpochRecord& /*record*/) {}
 
@@ -44,6 +44,7 @@ struct RunResult {
   std::string backend;
   Device device;
   uint32_t threads;
+  std::vector<Share> shares;
   std::filesystem::path folder;
   std::vector<EpochRecord> epochs;
   std::vector<double> first_losses;

@@ -39,24 +39,26 @@ void note_stray_options(const BackendRequest& request, const std::string& chosen
 
 }  // namespace
 
-std::unique_ptr<Backend> open_backend(const Job& job, const Notes& note) {
+Backends open_backends(const Job& job, const Notes& note) {
   const Program step = training_step(job, job.batch_size());
-  std::unique_ptr<Backend> backend = select_backend(job.config.backend, step, note);
-  note_stray_options(job.config.backend, backend->name(), note);
-  if (backend->device().kind == DeviceKind::cpu) {
+  Backends backends = select_backends(job.config.backend, step, note);
+  note_stray_options(job.config.backend, backends.primary->name(), note);
+  if (backends.primary->device().kind == DeviceKind::cpu) {
     require_memory(bytes_in(step, TENON_STATE) + bytes_in(step, TENON_TEMPORARY),
                    "a training step of " + counted(job.batch_size(), "row"),
                    "try a smaller batch or model");
   }
-  return backend;
+  return backends;
 }
 
-Trainer::Trainer(const Job& job, std::unique_ptr<Backend> backend)
-    : job_(job), backend_(std::move(backend)), state_(*backend_) {
+Trainer::Trainer(const Job& job, Backends backends)
+    : job_(job),
+      backends_(std::move(backends)),
+      state_(*backends_.primary, backends_.fallback.get()) {
   load_state();
   training_ = plan(job.data.train.rows(), job.batch_size(), training_step);
   if (job.data.validation) {
-    validation_ = plan(job.data.validation->rows(), validation_batch(job, backend_->device().kind),
+    validation_ = plan(job.data.validation->rows(), validation_batch(job, backend().device().kind),
                        validation_step);
   }
 }

@@ -11,13 +11,13 @@
 
 namespace tenon {
 
-// The backend that the job's config asks for, open and able to run it.
-std::unique_ptr<Backend> open_backend(const Job& job, const Notes& note);
+// What the job's config asks for, open and able to run it.
+Backends open_backends(const Job& job, const Notes& note);
 
 class Trainer {
  public:
   // The job must outlive the trainer, which may use its data in place.
-  Trainer(const Job& job, std::unique_ptr<Backend> backend);
+  Trainer(const Job& job, Backends backends);
 
   // Takes up to `steps` steps, but not past the end of an epoch, and waits for them. Returns the
   // metrics of that epoch so far. Throws if a loss was not finite.
@@ -27,7 +27,8 @@ class Trainer {
 
   [[nodiscard]] int64_t step() const { return step_; }
   [[nodiscard]] Tensors weights() const;
-  [[nodiscard]] const Backend& backend() const { return *backend_; }
+  [[nodiscard]] const Backend& backend() const { return *backends_.primary; }
+  [[nodiscard]] State& state() { return state_; }
   [[nodiscard]] const Plan& training_plan() const { return *training_.full; }
 
  private:
@@ -48,7 +49,7 @@ class Trainer {
   [[nodiscard]] Metrics metrics(const state_name::Split& split, int64_t rows) const;
 
   const Job& job_;
-  std::unique_ptr<Backend> backend_;
+  Backends backends_;
   State state_;
   Batches training_, validation_;
   int64_t step_ = 0;

@@ -1,0 +1,22 @@
+subdir('openblas-cpu')
+subdir('cuda-cudnn')
+
+checked_backends = ['reference', 'openblas-cpu', 'cuda-cudnn']
+checked_plugins = backend_plugins
+if is_variable('cuda_emulated_plugin')
+  checked_backends += cuda_emulated_plugin.full_path()
+  checked_plugins += cuda_emulated_plugin
+endif
+
+test(
+  'backends',
+  executable(
+    'backends-test',
+    'conformance_test.cpp',
+    cpp_args: '-DCHECKED_BACKENDS="@0@"'.format('","'.join(checked_backends)),
+    dependencies: test_support,
+  ),
+  depends: checked_plugins,
+  protocol: 'gtest',
+  timeout: 600,
+)

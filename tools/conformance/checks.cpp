@@ -1,0 +1,120 @@
+#include "conformance/checks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/machine.hpp"
+#include "base/stopwatch.hpp"
+#include "base/text.hpp"
+#include "conformance/agreement.hpp"
+#include "conformance/networks.hpp"
+#include "conformance/rig.hpp"
+#include "program/printing.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+using Kind = Verdict::Kind;
+
+// What is wrong with the tensors that a backend left, if anything.
+std::optional<std::string> inspect(const Case& trial, Rig& rig, Rig& expected) {
+  const tenon_op& op = trial.op();
+  for (Tensor tensor : trial.program.tensors()) {
+    const std::string& name = trial.program.name(tensor);
+    if (auto overrun = rig.overrun(tensor)) return fmt::format("it wrote {} {}", *overrun, name);
+    const Array got = rig.read(tensor);
+    if (std::ranges::count(writes_of(op), tensor) == 0) {
+      if (auto change = first_difference(got, trial.values.at(name), exactly)) {
+        return fmt::format("it changed an input: {}{}", name, *change);
+      }
+    } else if (auto wrong = first_difference(got, expected.read(tensor),
+                                             tolerance(op.precision, trial.terms))) {
+      return name + *wrong;
+    }
+  }
+  return std::nullopt;
+}
+
+Verdict check_op(const OpSpec& spec, uint32_t precision, const Subject& subject,
+                 const Announce& announce) {
+  announce("opening the backend");
+  Backend backend(subject.plugin(), subject.settings);
+  const std::unique_ptr<Backend> reference = open_reference();
+  const std::vector<Case> cases = make_cases(spec.id, precision, subject.seed);
+  const std::vector<Case> in_fp32 = make_cases(spec.id, TENON_PRECISION_FP32, subject.seed);
+
+  int64_t passed = 0;
+  std::string objection;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const std::string title = describe(cases[i].op());
+    announce(title);
+    if (auto reason = backend.objection(cases[i].op())) {
+      objection = *reason;
+      continue;
+    }
+    Rig expected(*reference, in_fp32[i], false);
+    expected.launch(1);
+    for (const bool planned : {false, true}) {
+      if (planned && !backend.makes_plans()) continue;
+      Rig rig(backend, cases[i], planned);
+      rig.launch(1);
+      if (auto wrong = inspect(cases[i], rig, expected)) {
+        return {Kind::failed, fmt::format("{}{}: {}", title, planned ? " as a plan" : "", *wrong)};
+      }
+    }
+    ++passed;
+  }
+  announce("closing the backend");
+  if (passed == 0) return {Kind::unsupported, objection};
+  if (objection.empty()) return {Kind::passed, counted(passed, "case")};
+  return {Kind::passed,
+          fmt::format("{} of {} cases; not the rest: {}", passed, cases.size(), objection)};
+}
+
+}  // namespace
+
+std::vector<Check> all_checks() {
+  std::vector<Check> checks;
+  for (const OpSpec& spec : op_table()) {
+    for (uint32_t precision = 0; precision < precision_names.size(); ++precision) {
+      checks.push_back({spec.name, precision, true, [&spec, precision](auto&&... context) {
+                          return check_op(spec, precision, context...);
+                        }});
+    }
+  }
+  for (const Network& network : networks()) {
+    checks.push_back({network.name, TENON_PRECISION_FP32, false,
+                      [network](auto&&... context) { return check_network(network, context...); }});
+  }
+  return checks;
+}
+
+Verdict judge(const Check& check, const Subject& subject, const Announce& announce) {
+  try {
+    return check.run(subject, announce);
+  } catch (const Error& error) {
+    return {Kind::failed, error.what()};
+  }
+}
+
+std::optional<double> time_op(const OpSpec& spec, const Subject& subject) {
+  Backend backend(subject.plugin(), subject.settings);
+  const std::vector<Case> cases = make_cases(spec.id, TENON_PRECISION_FP32, subject.seed);
+  if (backend.objection(cases.back().op())) return std::nullopt;
+  Rig rig(backend, cases.back(), backend.makes_plans());
+  rig.launch(1);  // to warm up
+  for (int64_t repeats = 1;; repeats *= 2) {
+    const Stopwatch watch;
+    rig.launch(repeats);
+    if (watch.seconds() > 0.05) return watch.seconds() / static_cast<double>(repeats);
+  }
+}
+
+std::unique_ptr<Backend> open_reference() {
+  return std::make_unique<Backend>(load_backend("reference", {installation_folder()}),
+                                   OpenSettings{});
+}
+
+}  // namespace tenon::conformance
