@@ -23,24 +23,24 @@ constexpr size_t kWorkspaceLimit = size_t{256} << 20U;
 // Winograd for any filter but 3×3, since both lose digits.
 template <class Id>
 struct Algorithm {
-  Id id;
   const char* name;
+  Id id;
   bool only_3x3 = false;
 };
 
 constexpr Algorithm<cudnnConvolutionFwdAlgo_t> kForward[] = {
-    {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "implicit GEMM"},
-    {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "precomputed implicit GEMM"},
-    {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "GEMM"},
-    {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "Winograd", true},
-    {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "unfused Winograd", true}};
+    {"implicit GEMM", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
+    {"precomputed implicit GEMM", CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM},
+    {"GEMM", CUDNN_CONVOLUTION_FWD_ALGO_GEMM},
+    {"Winograd", CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, true},
+    {"unfused Winograd", CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, true}};
 constexpr Algorithm<cudnnConvolutionBwdDataAlgo_t> kInputGradient[] = {
-    {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "algorithm 1"},
-    {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "Winograd", true},
-    {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, "unfused Winograd", true}};
+    {"algorithm 1", CUDNN_CONVOLUTION_BWD_DATA_ALGO_1},
+    {"Winograd", CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, true},
+    {"unfused Winograd", CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, true}};
 constexpr Algorithm<cudnnConvolutionBwdFilterAlgo_t> kFilterGradient[] = {
-    {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "algorithm 1"},
-    {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, "unfused Winograd", true}};
+    {"algorithm 1", CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1},
+    {"unfused Winograd", CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, true}};
 
 // The three passes have calls of one form, from two inputs to an output.
 template <class Id, class Ranked, class First, class Second, class Output>

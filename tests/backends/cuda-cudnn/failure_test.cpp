@@ -52,6 +52,12 @@ TEST_F(CudaFailures, CardsAreListedWithTheUuidThatNvidiaSmiShows) {
   EXPECT_EQ(cards[1].memory_bytes, machine().memory_bytes);
 }
 
+TEST_F(CudaFailures, ABuildWithoutCudaSaysWhatWasMissing) {
+  const Plugin plugin = load_backend(UNBUILT_PLUGIN, {});
+  EXPECT_STREQ(plugin.table.name, "cuda-cudnn");
+  EXPECT_EQ(error_of([&] { devices_of(plugin); }), "not built, because this is a test");
+}
+
 TEST_F(CudaFailures, NoDriver) {
   machine().driver_version = 0;
   EXPECT_THAT(why_no_devices(), HasSubstr("no NVIDIA driver was found"));

@@ -31,7 +31,14 @@ cuda_emulated_plugin = shared_library(
   link_depends: plugin_map,
 )
 
-cuda_gtest = [dependency('gmock'), dependency('gtest', main: true)]
+# What a machine without CUDA gets.
+cuda_unbuilt_plugin = shared_library(
+  'cuda-unbuilt',
+  [cuda_entry, cuda_unbuilt],
+  cpp_args: '-DTENON_UNBUILT_REASON="this is a test"',
+  dependencies: backend_support,
+  gnu_symbol_visibility: 'hidden',
+)
 
 test(
   'cuda-cudnn',
@@ -40,15 +47,20 @@ test(
     'failure_test.cpp',
     'plan_test.cpp',
     'sketch.cpp',
-    dependencies: [cuda_emulation, core, cuda_gtest],
+    cpp_args: '-DUNBUILT_PLUGIN="@0@"'.format(cuda_unbuilt_plugin.full_path()),
+    dependencies: [cuda_emulation, test_support],
   ),
-  depends: backend_plugins,
+  depends: [backend_plugins, cuda_unbuilt_plugin],
   protocol: 'gtest',
 )
 
 # A program of its own: it links the real runtime, whose names the emulation has taken.
 test(
   'cuda-cudnn-libraries',
-  executable('cuda-cudnn-library-test', 'library_test.cpp', dependencies: [cuda_machine, cuda_gtest]),
+  executable(
+    'cuda-cudnn-library-test',
+    'library_test.cpp',
+    dependencies: [cuda_machine, gmock, gtest],
+  ),
   protocol: 'gtest',
 )
