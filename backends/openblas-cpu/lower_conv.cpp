@@ -32,80 +32,61 @@ Step step_over_images(std::string name, const Convolution& conv, Index batch) {
   return step;
 }
 
-// Steps on weights give each task a few filters.
-struct Filters {
-  Filters(const Task& task, const Convolution& conv, Index per_task)
-      : first(task.index * per_task), end(std::min(conv.filters, first + per_task)) {}
-  Index first;
-  Index end;
-};
+std::string method_of(const Convolution& conv) { return conv.winograd() ? "Winograd" : "direct"; }
 
 // ---- Weights ----
+
+Step step_over_filters(std::string name, const Convolution& conv) {
+  Step step = Step::in_tasks(std::move(name), ceil_div(conv.filters, kLine));
+  step.workspace = Workspace::size_of<Filters::Scratch>(conv);
+  return step;
+}
+
+Filters filters_of(const Task& task, const Convolution& conv) {
+  return {&conv, task.index * kLine, std::min(kLine, conv.filters - task.index * kLine)};
+}
 
 Slot emit_weights_by_tap(Lowering& to, const tenon_op& op, const Shape& conv) {
   const auto& args = args_of<tenon_conv2d_args>(op);
   const Slot slot = to.temporary(1, conv->by_tap_size());
-  Step step = Step::in_tasks(name_of(op) + " (pack)", ceil_div(conv->filters, kLine));
-  step.workspace = conv->depth() * kLine;
+  Step step = step_over_filters(name_of(op) + " (pack)", *conv);
   const auto weight = step.whole<const float>(to.input(args.weight));
   const auto bias = step.whole<const float>(to.input(args.bias));
   const auto packed = step.whole<float>(slot);
-  to.emit(std::move(step), [=, transpose = to.kernels.transpose](const Task& task) {
-    const auto [first, end] = Filters(task, *conv, kLine);
-    const Index depth = conv->depth();
-    const Index width = round_up(end - first, conv->lanes);
-    const Rows<float> turned = {Workspace(task.workspace).take(depth * kLine), kLine};
-    std::fill_n(turned.data, depth * kLine, 0.0F);
-    transpose({task[weight] + first * depth, depth}, end - first, depth, turned);
-    const Rows<float> by_tap = {task[packed] + first, conv->tap_pitch()};
-    for (Index tap = 0; tap < depth; ++tap) {
-      std::copy_n(turned[conv->sources[tap]], width, by_tap[tap]);
-    }
-    std::fill_n(by_tap[depth], width, 0.0F);
-    if (bias.slot != kNoSlot) std::copy(task[bias] + first, task[bias] + end, by_tap[depth]);
+  to.emit(std::move(step), [=, pack = to.kernels.pack_by_tap](const Task& task) {
+    pack(filters_of(task, *conv), task[weight], task[bias], task[packed], task.workspace);
   });
   return slot;
 }
 
-constexpr Index kFiltersPerTask = 8;
+struct BackwardWeights {
+  Slot packed = kNoSlot;
+  Slot finite = kNoSlot;  // whether each part is
+  Index parts = 0;
+};
 
-// Gives the packed weights, and for each task that packed them whether its part is finite.
-std::pair<Slot, Slot> emit_weights_by_filter(Lowering& to, const tenon_op& op, const Shape& conv) {
-  const Index tasks = ceil_div(conv->filters, kFiltersPerTask);
-  const std::pair slots = {to.temporary(1, conv->by_filter_size()), to.temporary(1, tasks)};
-  Step step = Step::in_tasks(name_of(op) + " (pack)", tasks);
-  const auto weight =
-      step.whole<const float>(to.input(args_of<tenon_conv2d_backward_input_args>(op).weight));
-  const auto packed = step.whole<float>(slots.first);
-  const auto finite = step.whole<int32_t>(slots.second);
-  to.emit(std::move(step), [=, all_finite = to.kernels.all_finite](const Task& task) {
-    const auto [first, end] = Filters(task, *conv, kFiltersPerTask);
-    const Rows<const float> filters = {task[weight], conv->depth()};
-    const Index run = conv->run();
-    const Index run_pitch = conv->run_pitch();
-    float* out = task[packed] + first * conv->filter_pitch();
-    for (Index filter = first; filter < end; ++filter) {
-      for (Index tap = 0; tap < filters.pitch; tap += run, out += run_pitch) {
-        for (Index i = 0; i < run; ++i) out[i] = filters[filter][conv->sources[tap + i]];
-        std::fill(out + run, out + run_pitch, 0.0F);
-      }
-    }
-    task[finite][task.index] = all_finite(filters[first], (end - first) * filters.pitch);
+BackwardWeights emit_weights_by_filter(Lowering& to, const tenon_op& op, const Shape& conv) {
+  const auto& args = args_of<tenon_conv2d_backward_input_args>(op);
+  Step step = step_over_filters(name_of(op) + " (pack)", *conv);
+  const BackwardWeights slots = {to.temporary(1, conv->by_filter_size() + conv->by_point_size()),
+                                 to.temporary(1, step.tasks), step.tasks};
+  const auto weight = step.whole<const float>(to.input(args.weight));
+  const auto packed = step.whole<float>(slots.packed);
+  const auto finite = step.whole<int32_t>(slots.finite);
+  to.emit(std::move(step), [=, pack = to.kernels.pack_by_filter](const Task& task) {
+    task[finite][task.index] = pack(filters_of(task, *conv), task[weight], task[packed]);
   });
   return slots;
 }
 
-// Adds up the tasks' shares of a gradient, in a fixed order, and makes the sum canonical.
 void emit_sum_of_shares(Lowering& to, const tenon_op& op, const Shape& conv, Slot slot) {
   const auto& args = args_of<tenon_conv2d_backward_weight_args>(op);
-  Step step = Step::in_tasks(name_of(op) + " (sum)", ceil_div(conv->filters, kFiltersPerTask));
-  step.workspace = Workspace::size_of<ConvSum::Scratch>(*conv, kFiltersPerTask);
+  Step step = step_over_filters(name_of(op) + " (sum)", *conv);
   const auto shares = step.whole<float>(slot);
   const auto dweight = step.whole<float>(to.output(args.dweight));
   const auto dbias = step.whole<float>(to.output(args.dbias));
-  to.emit(std::move(step), [=, sum = to.kernels.conv_sum](const Task& task) {
-    const auto [first, end] = Filters(task, *conv, kFiltersPerTask);
-    sum({conv.get(), task[shares], first, end - first, task[dweight], task[dbias]}, task.workspace);
+  to.emit(std::move(step), [=, sum = to.kernels.sum_shares](const Task& task) {
+    sum(filters_of(task, *conv), task[shares], task[dweight], task[dbias], task.workspace);
   });
 }
 
@@ -124,7 +105,7 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
                          : shape_of(to, input_args, input_args.dx, input_args.weight);
   Tensor gradient = by_weight != nullptr ? weight_args.dy : input_args.dy;
   Tensor result = input_args.dx;
-  std::string text = "direct";
+  std::string text = method_of(*conv);
 
   Tensor winners_tensor = nullptr;
   if (Op unpool = to.patterns.unpooling_for_convolutions(gradient)) {
@@ -147,7 +128,7 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
   const Index spots = width_of(gradient) / conv->filters;
   Step step = step_over_images(name_of(op), *conv, batch);
   step.workspace = Workspace::size_of<ConvBackward::Scratch>(*conv, spots);
-  std::pair<Slot, Slot> packed = {kNoSlot, kNoSlot};
+  BackwardWeights packed;
   if (by_input != nullptr) packed = emit_weights_by_filter(to, *by_input, conv);
   const Index share_size = ConvShare::size(*conv);
   Slot shares_slot = kNoSlot;
@@ -162,27 +143,27 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
   const auto dy = step.by_row<const float>(to.input(gradient, layout));
   const auto winners = step.by_row<const int32_t>(to.input(winners_tensor, kImage));
   const auto x = step.by_row<const float>(to.input(weight_args.x, kImage));
-  const auto weights = step.whole<const float>(packed.first);
-  const auto finite = step.whole<const int32_t>(packed.second);
+  const auto weights = step.whole<const float>(packed.packed);
+  const auto finite = step.whole<const int32_t>(packed.finite);
   const auto shares = step.whole<float>(shares_slot);
   const auto dx = step.by_row<float>(to.output(result, kImage));
-  const Index flags = by_input != nullptr ? ceil_div(conv->filters, kFiltersPerTask) : 0;
   to.emit(std::move(step), [=, backward = to.kernels.conv_backward](const Task& task) {
     float* share = advanced(task[shares], task.index * share_size);
     if (share != nullptr && task.opens) ConvShare(*conv, share).open(*conv, task.count);
     for (Index n = 0; n < task.rows; n += conv->bundle) {
-      const ConvBackward job = {.shape = conv.get(),
-                                .images = std::min(conv->bundle, task.rows - n),
-                                .dy = task[dy] + n * spots * conv->filters,
-                                .planar = layout == Layout::kCanonical,
-                                .spots = spots,
-                                .winners = advanced(task[winners], n * spots * conv->filters),
-                                .x = advanced(task[x], n * conv->size()),
-                                .share = share,
-                                .weights = task[weights],
-                                .finite = std::count(task[finite], task[finite] + flags, 0) == 0,
-                                .dx = advanced(task[dx], n * conv->size()),
-                                .gated = relu != nullptr};
+      const ConvBackward job = {
+          .shape = conv.get(),
+          .images = std::min(conv->bundle, task.rows - n),
+          .dy = task[dy] + n * spots * conv->filters,
+          .planar = layout == Layout::kCanonical,
+          .spots = spots,
+          .winners = advanced(task[winners], n * spots * conv->filters),
+          .x = advanced(task[x], n * conv->size()),
+          .share = share,
+          .weights = task[weights],
+          .finite = std::count(task[finite], task[finite] + packed.parts, 0) == 0,
+          .dx = advanced(task[dx], n * conv->size()),
+          .gated = relu != nullptr};
       note->count(backward(job, task.workspace));
     }
   });
@@ -196,7 +177,7 @@ void lower_conv(Lowering& to, const tenon_op& op) {
   const Shape conv = shape_of(to, args, args.x, args.weight);
   Tensor result = args.y;
   Tensor winners_tensor = nullptr;
-  std::string text = "direct";
+  std::string text = method_of(*conv);
 
   std::optional<Windows> pool;
   if (Op next = to.patterns.take_only_reader(result, TENON_OP_MAX_POOL)) {

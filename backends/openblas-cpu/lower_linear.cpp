@@ -114,47 +114,73 @@ Lists emit_lists(Lowering& to, Tensor tensor) {
   return lists;
 }
 
+void emit_result(Lowering& to, const tenon_op& op, Op relu, const Panels& shape, Slot slot,
+                 Index parts) {
+  const auto& args = args_of<tenon_linear_args>(op);
+  Tensor result = relu != nullptr ? args_of<tenon_activation_args>(*relu).y : args.y;
+  Step step = Step::over_rows(name_of(op) + " (bias)", shape.rows, 20 + parts * shape.columns / 4);
+  const auto sums = step.whole<const float>(slot);
+  const auto bias = step.whole<const float>(to.input(args.bias));
+  const auto y = step.by_row<float>(to.output(result));
+  to.emit(std::move(step), [=, finish = to.kernels.linear_result](const Task& task) {
+    const LinearResult job = {shape, task[sums], parts, task[bias], relu != nullptr};
+    for (Index row = 0; row < task.rows; ++row) {
+      finish(job, task.first + row, task[y] + row * shape.columns);
+    }
+  });
+}
+
 void emit_packed_forward(Lowering& to, const tenon_op& op) {
   const auto& args = args_of<tenon_linear_args>(op);
   Op relu = to.patterns.take_only_reader(args.y, TENON_OP_RELU);
-  Tensor result = relu != nullptr ? args_of<tenon_activation_args>(*relu).y : args.y;
   Note* note = to.note(op, relu != nullptr ? "packed weights, with ReLU" : "packed weights");
   const Lists lists = emit_lists(to, args.x);
-
-  // A task is some rows of one panel: as many as leave enough tasks, to reuse what it loads.
   const Index batch = rows_of(args.x);
   const Panels shape = to.kernels.panels(width_of(args.x), rows_of(args.weight));
-  const Index wanted = std::min(ceil_div(kEnoughTasks, shape.count()), batch / 16);
-  const Index height = ceil_div(batch, std::max(wanted, ceil_div(batch, 128)));
+  const Panels y_shape = to.kernels.panels(batch, shape.columns);
+
+  // A task is a band of rows in one panel. If that makes too few, large weights are also cut into
+  // parts by input, so that each is still read once, and small ones get more bands.
+  constexpr Index kTallestBand = 128;
+  constexpr Index kLowestBand = 16;
+  constexpr Index kLargeWeights = 32 << 10;
+  const Index panels = shape.count();
+  const Index spans = Nonzeros::spans(shape.rows);
+  const Index fewest_bands = ceil_div(batch, kTallestBand);
+  const Index parts = shape.size() >= kLargeWeights
+                          ? std::min(spans, ceil_div(kEnoughTasks, panels * fewest_bands))
+                          : 1;
+  const Index wanted = std::min(ceil_div(kEnoughTasks, panels * parts), batch / kLowestBand);
+  const Index height = ceil_div(batch, std::max(wanted, fewest_bands));
   const Index bands = ceil_div(batch, height);
 
-  Step step = Step::in_tasks(name_of(op), shape.count() * bands);
-  step.workspace = Workspace::size_of<LinearForward::Scratch>(shape, height);
+  const Slot slot = to.temporary(parts, y_shape.size());
+  Step step = Step::in_tasks(name_of(op), parts * panels * bands);
   step.whole<const float>(to.input(args.weight));
   const Packed* weights = to.packed(args.weight);
   const auto x = step.whole<const float>(to.input(args.x));
-  const auto bias = step.whole<const float>(to.input(args.bias));
   const auto values = step.whole<const float>(lists.values);
   const auto places = step.whole<const int32_t>(lists.places);
   const auto cuts = step.whole<const int32_t>(lists.cuts);
-  const auto y = step.whole<float>(to.output(result));
+  const auto sums = step.whole<float>(slot);
   to.emit(std::move(step), [=, forward = to.kernels.linear_forward](const Task& task) {
     const Index row = task.index % bands * height;
-    const LinearForward job = {
-        .shape = shape,
-        .weights = weights->panels(),
-        .finite = weights->finite,
-        .bias = task[bias],
-        .relu = relu != nullptr,
-        .panel = task.index / bands,
-        .rows = std::min(height, batch - row),
-        .x = task[x] + row * shape.rows,
-        .nonzeros = {{task[values] + row * lists.pitch, lists.pitch},
-                     {task[places] + row * lists.pitch, lists.pitch},
-                     {task[cuts] + row * lists.cuts_pitch, lists.cuts_pitch}},
-        .y = task[y] + row * shape.columns};
-    note->count(forward(job, task.workspace));
+    const Index panel = task.index / bands % panels;
+    const Index part = task.index / bands / panels;
+    note->count(forward({.shape = shape,
+                         .weights = weights->panels(),
+                         .finite = weights->finite,
+                         .panel = panel,
+                         .first_span = spans * part / parts,
+                         .end_span = spans * (part + 1) / parts,
+                         .rows = std::min(height, batch - row),
+                         .x = task[x] + row * shape.rows,
+                         .nonzeros = {{task[values] + row * lists.pitch, lists.pitch},
+                                      {task[places] + row * lists.pitch, lists.pitch},
+                                      {task[cuts] + row * lists.cuts_pitch, lists.cuts_pitch}},
+                         .sums = task[sums] + part * y_shape.size() + y_shape.offset(panel, row)}));
   });
+  emit_result(to, op, relu, y_shape, slot, parts);
 }
 
 // Copies dy into panels. Each row's flag says whether it and the weights are all finite: the

@@ -6,6 +6,7 @@ backends += {
     'sources': files(
       'blas.cpp',
       'crew.cpp',
+      'kernels/conv.cpp',
       'kernels/kernels.cpp',
       'lower_conv.cpp',
       'lower_linear.cpp',

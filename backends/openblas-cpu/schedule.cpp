@@ -28,7 +28,7 @@ std::optional<Index> distance(const Step& earlier, const Step& later) {
 }
 
 // Every step goes as early as it can. Row steps then move down to their first consumer, so that
-// what they produce need not outlive a block.
+// what they produce need not outlive a block, and counters that nothing reads get out of their way.
 std::vector<Index> assign_phases(const std::vector<Step>& steps) {
   std::vector<Index> phase(steps.size());
   for (size_t at = 0; at < steps.size(); ++at) {
@@ -38,15 +38,16 @@ std::vector<Index> assign_phases(const std::vector<Step>& steps) {
       }
     }
   }
+  const Index last = steps.empty() ? 0 : *std::max_element(phase.begin(), phase.end());
   for (size_t at = steps.size(); at-- > 0;) {
-    if (steps[at].rows == 0) continue;
     std::optional<Index> latest;
     for (size_t later = at + 1; later < steps.size(); ++later) {
       if (const auto gap = distance(steps[at], steps[later])) {
         latest = std::min(latest.value_or(phase[later]), phase[later] - *gap);
       }
     }
-    phase[at] = latest.value_or(phase[at]);
+    if (steps[at].rows > 0) phase[at] = latest.value_or(phase[at]);
+    if (steps[at].rows == 0 && steps[at].tasks == 1 && !latest) phase[at] = last;
   }
   return phase;
 }

@@ -1,5 +1,4 @@
-// Direct convolution. Behind ReLU and pooling nearly all of dy is zero, and the backward pass then
-// visits only the windows that won.
+// Convolution: the direct products, and the choice between them and the other methods.
 
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
@@ -32,153 +31,95 @@ bool pad(const Convolution& conv, Index images, const float* x, float* padded) {
 
 // ---- Forward ----
 
+// Where a convolution's output goes: the result, or scratch space on its way to a pooling.
+struct Outputs {
+  Rows<float> y;
+  Index columns;
+  bool relu;
+};
+
+void forward_directly(const ConvForward& job, const float* x, const Outputs& to) {
+  const Convolution& conv = *job.shape;
+  const Rows<const float> weights = {job.weights, conv.tap_pitch()};
+  multiply({.rows = job.images * conv.stops(),
+            .depth = conv.depth(),
+            .columns = to.columns,
+            .a = x,
+            .a_rows = listed(conv.origins),
+            .a_depth = conv.taps.data(),
+            .b = weights,
+            .c = to.y.data,
+            .c_rows = strided(to.y.pitch),
+            .bias = weights[conv.depth()],
+            .relu = to.relu});
+}
+
+void forward_by_winograd(const ConvForward& job, const float* x, const TileScratch& scratch,
+                         const Outputs to) {
+  const Convolution& conv = *job.shape;
+  const Index across = conv.across.stops();
+  const auto keep = [=](Convolution::Tile tile, Index, Index filter, Index lanes,
+                        const Vector(&outputs)[2][2]) TENON_INLINE {
+    TENON_UNROLL
+    for (Index at = 0; at < 4; ++at) {
+      if (at / 2 >= tile.height || at % 2 >= tile.width) continue;
+      const Vector value = outputs[at / 2][at % 2];
+      store(to.relu ? rectify(value) : value, to.y[tile.pixel + at / 2 * across + at % 2] + filter,
+            lanes);
+    }
+  };
+  winograd_forward(conv, job.images, x, {job.weights, conv.tap_pitch()}, scratch, keep);
+}
+
+// Where each tile is one window of the pooling, it is pooled while it is in registers.
+bool tiles_are_windows(const ConvForward& job) {
+  const auto halves = [](const Slide& slide) {
+    return slide.window == 2 && slide.stride == 2 && slide.extent % 2 == 0;
+  };
+  return job.shape->winograd() && halves(job.pool->down) && halves(job.pool->across);
+}
+
+void pool_by_winograd(const ConvForward job, const float* x, const TileScratch& scratch) {
+  const Convolution& conv = *job.shape;
+  const Index across = conv.across.stops();
+  const Index filters = conv.filters;
+  const auto pixels = static_cast<int32_t>(conv.stops());
+  const auto pool = [=](Convolution::Tile tile, Index index, Index filter, Index lanes,
+                        const Vector(&outputs)[2][2]) TENON_INLINE {
+    Contest contest(outputs[0][0]);
+    contest.enter(outputs[0][1], 1);
+    contest.enter(outputs[1][0], across);
+    contest.enter(outputs[1][1], across + 1);
+    const Index out = index * filters + filter;
+    contest.finish(static_cast<int32_t>(tile.pixel) % pixels, job.relu, job.y + out,
+                   advanced(job.winners, out), lanes);
+  };
+  winograd_forward(conv, job.images, x, {job.weights, conv.tap_pitch()}, scratch, pool);
+}
+
 void conv_forward(const ConvForward& job, Workspace space) {
   const Convolution& conv = *job.shape;
   const ConvForward::Scratch scratch(space, conv);
   if (conv.has_padding()) pad(conv, job.images, job.x, scratch.x);
+  const float* x = conv.has_padding() ? scratch.x : job.x;
   const bool pooled = job.pool != nullptr;
-  const Rows<const float> weights = {job.weights, conv.tap_pitch()};
-  multiply({.rows = job.images * conv.stops(),
-            .depth = conv.depth(),
-            .columns = pooled ? round_up(conv.filters, kLanes) : conv.filters,
-            .a = conv.has_padding() ? scratch.x : job.x,
-            .a_rows = listed(conv.origins),
-            .a_depth = conv.taps.data(),
-            .b = weights,
-            .c = pooled ? scratch.y.data : job.y,
-            .c_rows = strided(pooled ? scratch.y.pitch : conv.filters),
-            .bias = weights[conv.depth()],
-            .relu = job.relu && !pooled});
+  if (pooled && tiles_are_windows(job)) return pool_by_winograd(job, x, scratch.tiles);
+
+  const Outputs to = pooled ? Outputs{scratch.y, round_up(conv.filters, kLanes), false}
+                            : Outputs{{job.y, conv.filters}, conv.filters, job.relu};
+  if (conv.winograd()) {
+    forward_by_winograd(job, x, scratch.tiles, to);
+  } else {
+    forward_directly(job, x, to);
+  }
   for (Index n = 0; pooled && n < job.images; ++n) {
     const Index out = n * job.pool->stops() * conv.filters;
     max_pool(*job.pool, {scratch.y[n * conv.stops()], scratch.y.pitch}, job.relu, job.y + out,
-             job.winners != nullptr ? job.winners + out : nullptr);
+             advanced(job.winners, out));
   }
 }
 
-// ---- Backward, sparse ----
-
-// The windows in which one filter's gradient is not zero.
-struct WindowList {
-  const float* values;
-  const int32_t* origins;
-  Index count;
-};
-
-constexpr Index kStripVectors = 9;
-
-// gradient[v] += the sum over the list of value · x[origin + strips[v]]
-template <Index kVectors>
-HWY_INLINE void gather_windows(WindowList list, const float* x, const int32_t* strips,
-                               float* gradient) {
-  const float* from[kVectors];
-  Vector sums[kVectors];
-  TENON_UNROLL
-  for (Index v = 0; v < kVectors; ++v) {
-    from[v] = x + strips[v];
-    sums[v] = load(gradient + v * kLanes);
-  }
-  for (Index entry = 0; entry < list.count; ++entry) {
-    const Vector value = splat(list.values[entry]);
-    const Index origin = list.origins[entry];
-    TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      sums[v] = hn::MulAdd(value, load(from[v] + origin), sums[v]);
-    }
-  }
-  TENON_UNROLL
-  for (Index v = 0; v < kVectors; ++v) store(sums[v], gradient + v * kLanes);
-}
-
-// dx[origin + strips[v]] += value · filter[v], for each of the list
-template <Index kVectors>
-HWY_INLINE void scatter_windows(WindowList list, const float* filter, const int32_t* strips,
-                                float* dx) {
-  float* to[kVectors];
-  Vector weights[kVectors];
-  TENON_UNROLL
-  for (Index v = 0; v < kVectors; ++v) {
-    to[v] = dx + strips[v];
-    weights[v] = load(filter + v * kLanes);
-  }
-  for (Index entry = 0; entry < list.count; ++entry) {
-    const Vector value = splat(list.values[entry]);
-    const Index origin = list.origins[entry];
-    TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      store(hn::MulAdd(value, weights[v], load(to[v] + origin)), to[v] + origin);
-    }
-  }
-}
-
-// Returns dy as planar or not, whichever is asked for.
-const float* dy_as(bool planar, const ConvBackward& job, float* spare) {
-  if (planar == job.planar) return job.dy;
-  const Index rows = planar ? job.spots : job.shape->filters;
-  const Index columns = planar ? job.shape->filters : job.spots;
-  for (Index at = 0; at < job.images * rows * columns; at += rows * columns) {
-    transpose({job.dy + at, columns}, rows, columns, {spare + at, rows});
-  }
-  return spare;
-}
-
-HWY_INLINE WindowList list_windows(const ConvBackward& job, const ConvBackward::Scratch& scratch,
-                                   const float* planar_dy, Index filter, Index stops) {
-  const Index filters = job.shape->filters;
-  Index count = 0;
-  for (Index n = 0; n < job.images; ++n) {
-    const Index first_spot = n * job.spots;
-    const Index end =
-        count + compress(planar_dy + first_spot * filters + filter * job.spots, job.spots,
-                         first_spot, scratch.values + count, scratch.places + count);
-    for (; count < end; ++count) {
-      const Index spot = scratch.places[count];
-      const Index pixel =
-          job.winners != nullptr ? n * stops + job.winners[spot * filters + filter] : spot;
-      scratch.places[count] = job.shape->origins[pixel];
-    }
-  }
-  return {scratch.values, scratch.places, count};
-}
-
-void backward_by_winners(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
-  const Convolution& conv = *job.shape;
-  const float* dy = dy_as(true, job, scratch.turned);
-  const Index strips = std::ssize(conv.strips);
-  const Index part = even_part(strips, kStripVectors);
-  const Index stops = conv.stops();
-  float* gradient = nullptr;
-  float* bias = nullptr;
-  if (job.share != nullptr) {
-    const ConvShare share(conv, job.share);
-    if (!share.header->by_filter) std::fill_n(share.by_filter, conv.by_filter_size(), 0.0F);
-    share.header->by_filter = true;
-    gradient = share.by_filter;
-    bias = share.bias;
-  }
-  for (Index filter = 0; filter < conv.filters; ++filter) {
-    const WindowList list = list_windows(job, scratch, dy, filter, stops);
-    if (list.count == 0) continue;
-    for (Index first = 0; first < strips; first += part) {
-      const Index at = (filter * strips + first) * kLanes;
-      const int32_t* offsets = conv.strips.data() + first;
-      const Index vectors = std::min(part, strips - first);
-      with_constant<kStripVectors>(vectors, [&]<Index kVectors>() TENON_INLINE {
-        if (gradient != nullptr) gather_windows<kVectors>(list, scratch.x, offsets, gradient + at);
-        if (job.dx != nullptr)
-          scatter_windows<kVectors>(list, job.weights + at, offsets, scratch.dx);
-      });
-    }
-    if (bias == nullptr) continue;
-    Vector sum = zero();
-    for_vectors(list.count, [&](Index at, Index lanes) TENON_INLINE {
-      sum = hn::Add(sum, load(list.values + at, lanes));
-    });
-    bias[filter] += hn::GetLane(hn::SumOfLanes(kFloats, sum));
-  }
-}
-
-// ---- Backward, dense ----
+// ---- Backward ----
 
 // The gradient of every output pixel, in rows that can be read in whole vectors.
 Rows<const float> dense_dy(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
@@ -204,10 +145,10 @@ Rows<const float> dense_dy(const ConvBackward& job, const ConvBackward::Scratch&
   return {scratch.dy.data, scratch.dy.pitch};
 }
 
-void backward_by_products(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
+void backward_directly(const ConvBackward& job, const ConvBackward::Scratch& scratch,
+                       Rows<const float> dy) {
   const Convolution& conv = *job.shape;
   const Index pixels = job.images * conv.stops();
-  const Rows<const float> dy = dense_dy(job, scratch);
   if (job.share != nullptr) {
     const ConvShare share(conv, job.share);
     multiply({.rows = conv.depth(),
@@ -221,7 +162,6 @@ void backward_by_products(const ConvBackward& job, const ConvBackward::Scratch& 
               .c_rows = strided(conv.tap_pitch()),
               .add = share.header->by_tap});
     share.header->by_tap = true;
-    add_rows(dy, pixels, conv.filters, share.bias);
   }
   // Each pixel adds to its whole window, a row of the window at a time: any stride costs the same.
   for (Index r = 0; job.dx != nullptr && r < conv.down.window; ++r) {
@@ -237,39 +177,6 @@ void backward_by_products(const ConvBackward& job, const ConvBackward::Scratch& 
   }
 }
 
-// ---- Backward ----
-
-// Weighs the two methods in multiply-adds of a dense tile, of which a core does two a cycle.
-bool winners_pay(const ConvBackward& job) {
-  const Convolution& conv = *job.shape;
-  const Index elements = job.images * job.spots * conv.filters;
-  const Index pixels = job.images * conv.stops();
-  const Index strips = std::ssize(conv.strips);
-  Index dense = job.winners != nullptr ? 4 * elements : 0;
-  Index each_nonzero = 8;
-  if (job.share != nullptr) {
-    dense += pixels * conv.depth() * ceil_div(conv.filters, kLanes);
-    each_nonzero += 3 * strips;
-  }
-  if (job.dx != nullptr) {
-    dense += pixels * strips * (conv.filters + 4);
-    each_nonzero += 5 * strips;
-  }
-  const Index most = (dense - (job.planar ? 1 : 2) * elements) / each_nonzero;
-
-  constexpr Index kStretch = 1024;  // between looks at the count
-  FiniteCheck check;
-  Index nonzeros = 0;
-  for (Index first = 0; first < elements && nonzeros <= most; first += kStretch) {
-    for_vectors(std::min(kStretch, elements - first), [&](Index at, Index lanes) TENON_INLINE {
-      const Vector value = load(job.dy + first + at, lanes);
-      check.see(value);
-      nonzeros += static_cast<Index>(hn::CountTrue(kFloats, is_nonzero(value)));
-    });
-  }
-  return nonzeros <= most && check.passed();
-}
-
 Path conv_backward(const ConvBackward& job, Workspace space) {
   const Convolution& conv = *job.shape;
   const ConvBackward::Scratch scratch(space, conv, job.spots);
@@ -281,7 +188,11 @@ Path conv_backward(const ConvBackward& job, Workspace space) {
   if (sparse) {
     backward_by_winners(job, scratch);
   } else {
-    backward_by_products(job, scratch);
+    const Rows<const float> dy = dense_dy(job, scratch);
+    (conv.winograd() ? backward_by_winograd : backward_directly)(job, scratch, dy);
+    if (job.share != nullptr) {
+      add_rows(dy, job.images * conv.stops(), conv.filters, ConvShare(conv, job.share).bias);
+    }
   }
 
   if (job.dx != nullptr) {
@@ -291,43 +202,6 @@ Path conv_backward(const ConvBackward& job, Workspace space) {
     });
   }
   return sparse ? Path::kSparse : Path::kDense;
-}
-
-void conv_sum(const ConvSum& job, Workspace space) {
-  const Convolution& conv = *job.shape;
-  const ConvSum::Scratch sum(space, conv, job.filters);
-  const Index depth = conv.depth();
-  const Index filter_pitch = conv.filter_pitch();
-  const Index tap_pitch = conv.tap_pitch();
-  const auto add = [](const float* part, Index count, float* total) TENON_INLINE {
-    const auto plus = [](Vector a, Vector b) TENON_INLINE { return hn::Add(a, b); };
-    transform(count, total, plus, total, part);
-  };
-  std::fill_n(sum.by_filter, job.filters * filter_pitch, 0.0F);
-  std::fill_n(sum.by_tap.data, depth * sum.by_tap.pitch, 0.0F);
-  if (job.dbias != nullptr) std::fill_n(job.dbias + job.first, job.filters, 0.0F);
-
-  for (Index i = 0; i < ConvShare(conv, job.shares).header->shares; ++i) {
-    const ConvShare share(conv, job.shares + i * ConvShare::size(conv));
-    if (job.dbias != nullptr) add(share.bias + job.first, job.filters, job.dbias + job.first);
-    if (share.header->by_filter) {
-      add(share.by_filter + job.first * filter_pitch, job.filters * filter_pitch, sum.by_filter);
-    }
-    for (Index tap = 0; share.header->by_tap && tap < depth; ++tap) {
-      add(share.by_tap + tap * tap_pitch + job.first, job.filters, sum.by_tap[tap]);
-    }
-  }
-
-  const Index run = conv.run();
-  const float* by_filter = sum.by_filter;
-  for (Index filter = 0; filter < job.filters; ++filter) {
-    float* dweight = job.dweight + (job.first + filter) * depth;
-    for (Index tap = 0; tap < depth; tap += run, by_filter += round_up(run, kLanes)) {
-      for (Index i = 0; i < run; ++i) {
-        dweight[conv.sources[tap + i]] = by_filter[i] + sum.by_tap[tap + i][filter];
-      }
-    }
-  }
 }
 
 }  // namespace

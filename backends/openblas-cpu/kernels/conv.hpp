@@ -1,9 +1,94 @@
-// What the convolution kernels take. Each call handles at most Convolution::bundle images.
+// What the convolution kernels take.
 #pragma once
+
+#include <vector>
 
 #include "shapes.hpp"
 
 namespace tenon::cpu {
+
+// A convolution as a matrix product whose left side is never built: its element (output pixel,
+// tap) lies at origins[pixel] + taps[tap] in the zero-padded input.
+struct Convolution : Windows {
+  // 2×2 outputs of Winograd's algorithm, or what is left of them at an edge.
+  struct Tile {
+    Index pixel;
+    Index height;
+    Index width;
+  };
+  static constexpr Index kPoints = 16;  // of a transformed tile
+  static constexpr Index kTilesAtOnce = 72;
+
+  Convolution(const Windows& windows, Index filter_count, Index vector_lanes, Index batch);
+
+  Index filters;
+  Index lanes;
+  Index bundle;                  // the most images that a kernel takes in a call
+  std::vector<int32_t> origins;  // [bundle, P, Q]
+  std::vector<int32_t> taps;     // [R, S, C]
+  std::vector<int32_t> sources;  // [R, S, C]: each tap's place in a filter stored as [C, R, S]
+  std::vector<int32_t> strips;   // where each of the vectors that cover a window begins
+  std::vector<Tile> tiles;       // of a bundle; empty if Winograd's algorithm would not pay
+
+  [[nodiscard]] bool winograd() const { return !tiles.empty(); }
+  [[nodiscard]] bool has_padding() const { return down.padding > 0 || across.padding > 0; }
+  [[nodiscard]] Index line() const { return across.padded() * channels; }
+  [[nodiscard]] Index padded_size() const { return down.padded() * line(); }
+  [[nodiscard]] Index depth() const { return down.window * run(); }
+  // One row of a window is contiguous in the input.
+  [[nodiscard]] Index run() const { return across.window * channels; }
+  [[nodiscard]] Index run_pitch() const { return round_up(run(), lanes); }
+  [[nodiscard]] Index channel_pitch() const { return round_up(channels, lanes); }
+
+  // Weights and their gradients come in three forms.
+  // By tap, [R, S, C] or Winograd's [16, C] rows and then the bias, has vectors across the filters.
+  // Its pitch avoids the strides that crowd into a few sets of the cache.
+  [[nodiscard]] Index tap_rows() const { return winograd() ? kPoints * channels : depth(); }
+  [[nodiscard]] Index tap_pitch() const {
+    const Index pitch = round_up(filters, lanes);
+    return pitch % (8 * kLine) == 0 ? pitch + kLine : pitch;
+  }
+  [[nodiscard]] Index by_tap_size() const {
+    return round_up((tap_rows() + 1) * tap_pitch(), kLine);
+  }
+  // By filter, [K, R, run_pitch], has vectors along the input.
+  [[nodiscard]] Index filter_pitch() const { return down.window * run_pitch(); }
+  [[nodiscard]] Index by_filter_size() const { return round_up(filters * filter_pitch(), kLine); }
+  // By point, [16, K, channel_pitch], is for Winograd's gradient of the input.
+  [[nodiscard]] Index by_point_size() const {
+    return winograd() ? kPoints * filters * channel_pitch() : 0;
+  }
+};
+
+// Transformed tiles, as [tile, point, channel or filter].
+struct TileScratch {
+  TileScratch(Workspace& space, const Convolution& conv)
+      : inputs(take(space, conv, conv.channel_pitch())),
+        outputs(take(space, conv, round_up(conv.filters, conv.lanes))) {}
+
+  static Rows<float> take(Workspace& space, const Convolution& conv, Index width) {
+    const Index pitch = Convolution::kPoints * width + kLine;
+    return {space.take(conv.winograd() ? Convolution::kTilesAtOnce * pitch : 0), pitch};
+  }
+
+  Rows<float> inputs;
+  Rows<float> outputs;
+};
+
+// Some of the filters of [K, C, R, S]: at most a cache line of them.
+struct Filters {
+  const Convolution* shape;
+  Index first;
+  Index count;
+
+  struct Scratch {
+    Scratch(Workspace& space, const Convolution& conv)
+        : by_filter(space.take(kLine * conv.filter_pitch())),
+          by_tap{space.take(kLine * conv.tap_rows()), kLine} {}
+    float* by_filter;
+    Rows<float> by_tap;
+  };
+};
 
 // y = relu(max_pool(x ∗ weights + bias)), where the ReLU and the pooling are optional.
 struct ConvForward {
@@ -19,13 +104,15 @@ struct ConvForward {
   struct Scratch {
     Scratch(Workspace& space, const Convolution& conv)
         : x(space.take(conv.has_padding() ? conv.bundle * conv.padded_size() : 0)),
-          y{space.take(conv.bundle * conv.stops() * conv.tap_pitch()), conv.tap_pitch()} {}
+          y{space.take(conv.bundle * conv.stops() * conv.tap_pitch()), conv.tap_pitch()},
+          tiles(space, conv) {}
     float* x;
     Rows<float> y;
+    TileScratch tiles;
   };
 };
 
-// One task's share of a weight gradient. The sparse and the dense kernel each add to the form that
+// One task's share of a weight gradient. The sparse and the dense kernels each add to the form that
 // suits them, and clear it when they first do.
 struct ConvShare {
   struct Header {
@@ -69,7 +156,7 @@ struct ConvBackward {
   const float* x;  // null without `share`
   float* share;    // a ConvShare; may be null
 
-  const float* weights;  // by filter; null without `dx`
+  const float* weights;  // by filter, then by point; null without `dx`
   bool finite;           // whether all the weights are
   float* dx;             // may be null
   bool gated;            // whether to zero dx where x is not positive, as ReLU's gradient does
@@ -79,33 +166,17 @@ struct ConvBackward {
         : x(space.take(conv.bundle * conv.padded_size())),
           dx(space.take(conv.bundle * conv.padded_size())),
           turned(space.take(conv.bundle * spot_count * conv.filters)),
-          dy{space.take(conv.bundle * conv.stops() * conv.tap_pitch()), conv.tap_pitch()},
           values(space.take(conv.bundle * spot_count)),
-          places(space.take<int32_t>(conv.bundle * spot_count)) {}
+          places(space.take<int32_t>(conv.bundle * spot_count)),
+          dy{space.take(conv.bundle * conv.stops() * conv.tap_pitch()), conv.tap_pitch()},
+          tiles(space, conv) {}
     float* x;  // these two are padded
     float* dx;
     float* turned;  // dy in its other layout
-    Rows<float> dy;
     float* values;  // one filter's non-zeros
     int32_t* places;
-  };
-};
-
-// For some of the filters: the sum of all the shares, in order, as [K, C, R, S] and [K].
-struct ConvSum {
-  const Convolution* shape;
-  float* shares;
-  Index first;
-  Index filters;
-  float* dweight;
-  float* dbias;  // may be null
-
-  struct Scratch {
-    Scratch(Workspace& space, const Convolution& conv, Index count)
-        : by_filter(space.take(count * conv.filter_pitch())),
-          by_tap{space.take(conv.depth() * round_up(count, kLine)), round_up(count, kLine)} {}
-    float* by_filter;
-    Rows<float> by_tap;
+    Rows<float> dy;
+    TileScratch tiles;
   };
 };
 

@@ -7,7 +7,8 @@
 #include <algorithm>
 #include <cfloat>
 #include <cstring>
-#include <type_traits>
+#include <span>
+#include <utility>
 
 // Not worth their build time: the variants of AVX-512, whose bits lie below it, and SSE. Not
 // possible: SVE and RISC-V, whose vectors cannot form arrays.
@@ -31,6 +32,9 @@ HWY_BEFORE_NAMESPACE();
 #include "update-inl.hpp"
 #include "product-inl.hpp"
 #include "linear-inl.hpp"
+#include "winners-inl.hpp"
+#include "winograd-inl.hpp"
+#include "filters-inl.hpp"
 #include "conv-inl.hpp"
 HWY_AFTER_NAMESPACE();
 // clang-format on
@@ -58,10 +62,13 @@ const Kernels* table() {
       .list_nonzeros = list_nonzeros,
       .spread_row = spread_row,
       .linear_forward = linear_forward,
+      .linear_result = linear_result,
       .linear_backward = linear_backward,
       .conv_forward = conv_forward,
       .conv_backward = conv_backward,
-      .conv_sum = conv_sum,
+      .pack_by_tap = pack_by_tap,
+      .pack_by_filter = pack_by_filter,
+      .sum_shares = sum_shares,
   };
   return &kernels;
 }

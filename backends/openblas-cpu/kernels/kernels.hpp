@@ -61,13 +61,21 @@ struct Kernels {
   void (*list_nonzeros)(const float* x, Index rows, Index columns, const Nonzeros& nonzeros);
   // Copies x[columns] to one row of the panels, and returns whether it is all finite.
   bool (*spread_row)(const float* x, const Panels& shape, Index row, float* panels);
-  Path (*linear_forward)(const LinearForward& job, Workspace space);
+  Path (*linear_forward)(const LinearForward& job);
+  void (*linear_result)(const LinearResult& job, Index row, float* y);
   // Clears `finite` if a new weight is not.
   Path (*linear_backward)(const LinearBackward& job, Workspace space, bool& finite);
 
   void (*conv_forward)(const ConvForward& job, Workspace space);
   Path (*conv_backward)(const ConvBackward& job, Workspace space);
-  void (*conv_sum)(const ConvSum& job, Workspace space);
+  // `bias` may be null, here and in sum_shares.
+  void (*pack_by_tap)(const Filters& part, const float* weight, const float* bias, float* packed,
+                      Workspace space);
+  // Packs them by point too, and returns whether they are all finite.
+  bool (*pack_by_filter)(const Filters& part, const float* weight, float* packed);
+  // Adds up the ConvShares, in order.
+  void (*sum_shares)(const Filters& part, float* shares, float* dweight, float* dbias,
+                     Workspace space);
 };
 
 // The kernels that this CPU can run, the fastest first.

@@ -39,87 +39,113 @@ bool spread_row(const float* x, const Panels& shape, Index row, float* panels) {
   return check.passed();
 }
 
-// sums += the sum over entries `first` to `last` of values[entry] · panel[places[entry]]
-template <Index kVectors>
-HWY_INLINE void add_listed_rows(const float* values, const int32_t* places, Index first, Index last,
-                                const float* panel, Vector (&sums)[kVectors]) {
-  for (Index entry = first; entry < last; ++entry) {
-    const float* row = panel + places[entry] * kVectors * kLanes;
-    const Vector value = splat(values[entry]);
+// Entries `first` to `last` of a list of non-zeros.
+struct Entries {
+  const float* values;
+  const int32_t* places;
+  Index first;
+  Index last;
+};
+
+// sums += the sum over the entries of value · panel[place]. Calls also(entry, row of the panel).
+template <Index kVectors, class Also>
+HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (&sums)[kVectors],
+                                const Also& also) {
+  const auto add = [&](Index entry, Vector(&to)[kVectors]) TENON_INLINE {
+    const float* row = panel + list.places[entry] * kVectors * kLanes;
+    const Vector value = splat(list.values[entry]);
+    Vector loaded[kVectors];
     TENON_UNROLL
     for (Index v = 0; v < kVectors; ++v) {
-      sums[v] = hn::MulAdd(value, load(row + v * kLanes), sums[v]);
+      loaded[v] = load(row + v * kLanes);
+      to[v] = hn::MulAdd(value, loaded[v], to[v]);
     }
+    also(entry, loaded);
+  };
+  Index entry = list.first;
+  if constexpr (kVectors <= 4) {  // too few sums to hide the latency of a multiply-add
+    Vector others[kVectors];
+    TENON_UNROLL
+    for (Vector& other : others) other = zero();
+    for (; entry + 2 <= list.last; entry += 2) {
+      add(entry, sums);
+      add(entry + 1, others);
+    }
+    if (entry < list.last) add(entry, sums);
+    TENON_UNROLL
+    for (Index v = 0; v < kVectors; ++v) sums[v] = hn::Add(sums[v], others[v]);
+  } else {
+    for (; entry < list.last; ++entry) add(entry, sums);
   }
 }
 
 // ---- Forward ----
 
 template <Index kVectors>
-HWY_NOINLINE void forward_sparse(const LinearForward job, const LinearForward::Scratch scratch,
-                                 Index nonzeros) {
+HWY_NOINLINE void forward_sparse(const LinearForward job, bool uses_most_weights) {
   constexpr Index kPitch = kVectors * kLanes;
+  constexpr Index kSpanFloats = Nonzeros::kSpan * kPitch;
   const float* panel = job.weights + job.shape.offset(job.panel);
-  const Index spans = Nonzeros::spans(job.shape.rows);
-  // Unless most rows of the panel go unused, each row of x fetches its share of the next span.
-  const Index share =
-      nonzeros > job.shape.rows ? round_up(ceil_div(Nonzeros::kSpan * kPitch, job.rows), kLine) : 0;
-  for (Index span = 0; span < spans; ++span) {
-    const float* ahead = panel + (span + 1) * Nonzeros::kSpan * kPitch;
-    for (Index row = 0; row < job.rows; ++row) {
-      for (Index i = 0; i < share; i += kLine) prefetch(ahead + row * share + i);
-      float* kept = scratch.sums + row * kPitch;
-      const float* start = span == 0 ? scratch.bias : kept;
+  // Each row of x fetches its share of the next span's weights.
+  const Index share = uses_most_weights ? round_up(ceil_div(kSpanFloats, job.rows), kLine) : 0;
+  for (Index span = job.first_span; span < job.end_span; ++span) {
+    const float* ahead = panel + (span + 1) * kSpanFloats;
+    for (Index row = 0; row < job.rows; ++row, ahead += share) {
+      for (Index i = 0; i < share; i += kLine) prefetch(ahead + i);
+      float* kept = job.sums + row * kPitch;
       Vector sums[kVectors];
       TENON_UNROLL
-      for (Index v = 0; v < kVectors; ++v) sums[v] = load(start + v * kLanes);
+      for (Index v = 0; v < kVectors; ++v) {
+        sums[v] = span > job.first_span ? load(kept + v * kLanes) : zero();
+      }
       const int32_t* cut = job.nonzeros.cuts[row] + span;
-      add_listed_rows(job.nonzeros.values[row], job.nonzeros.places[row], cut[0], cut[1], panel,
-                      sums);
+      add_listed_rows({job.nonzeros.values[row], job.nonzeros.places[row], cut[0], cut[1]}, panel,
+                      sums, [](Index, const Vector*) {});
       TENON_UNROLL
       for (Index v = 0; v < kVectors; ++v) store(sums[v], kept + v * kLanes);
     }
   }
 }
 
-Path linear_forward(const LinearForward& job, Workspace space) {
-  const LinearForward::Scratch scratch(space, job.shape, job.rows);
-  const Index inputs = job.shape.rows;
-  const Index first = job.panel * job.shape.width;
-  const Index columns = job.shape.columns_in(job.panel);
+Path linear_forward(const LinearForward& job) {
+  const Index first = job.first_span * Nonzeros::kSpan;
+  const Index inputs = std::min(job.shape.rows, job.end_span * Nonzeros::kSpan) - first;
   const Index pitch = job.shape.pitch(job.panel);
-  std::fill_n(scratch.bias, pitch, 0.0F);
-  if (job.bias != nullptr) copy(job.bias + first, columns, scratch.bias);
-
   Index nonzeros = 0;
   for (Index row = 0; row < job.rows; ++row) {
-    nonzeros += job.nonzeros.cuts[row][Nonzeros::spans(inputs)];
+    nonzeros += job.nonzeros.cuts[row][job.end_span] - job.nonzeros.cuts[row][job.first_span];
   }
-  const bool sparse = job.finite && sparse_pays(nonzeros, job.rows, inputs);
-  if (sparse) {
+  if (job.finite && sparse_pays(nonzeros, job.rows, inputs)) {
     with_constant<kPanelVectors>(pitch / kLanes, [&]<Index kVectors>() TENON_INLINE {
-      forward_sparse<kVectors>(job, scratch, nonzeros);
+      forward_sparse<kVectors>(job, nonzeros > inputs);
     });
-  } else {
-    multiply({.rows = job.rows,
-              .depth = inputs,
-              .columns = pitch,
-              .a = job.x,
-              .a_rows = strided(inputs),
-              .b = {job.weights + job.shape.offset(job.panel), pitch},
-              .c = scratch.sums,
-              .c_rows = strided(pitch),
-              .bias = scratch.bias});
+    return Path::kSparse;
   }
-  for (Index row = 0; row < job.rows; ++row) {
-    float* y = job.y + row * job.shape.columns + first;
-    if (job.relu) {
-      relu(scratch.sums + row * pitch, columns, y);
-    } else {
-      copy(scratch.sums + row * pitch, columns, y);
-    }
+  multiply({.rows = job.rows,
+            .depth = inputs,
+            .columns = pitch,
+            .a = job.x + first,
+            .a_rows = strided(job.shape.rows),
+            .b = {job.weights + job.shape.offset(job.panel, first), pitch},
+            .c = job.sums,
+            .c_rows = strided(pitch)});
+  return Path::kDense;
+}
+
+void linear_result(const LinearResult& job, Index row, float* y) {
+  const Panels shape = job.shape;
+  const Index part_size = shape.rows * round_up(shape.columns, kLanes);
+  for (Index first = 0; first < shape.columns; first += shape.width) {
+    const Index columns = std::min(shape.width, shape.columns - first);
+    const float* sums = job.sums + first * shape.rows + row * round_up(columns, kLanes);
+    for_vectors(columns, [&](Index at, Index lanes) TENON_INLINE {
+      Vector sum = job.bias != nullptr ? load(job.bias + first + at, lanes) : zero();
+      for (Index part = 0; part < job.parts; ++part) {
+        sum = hn::Add(sum, load(sums + part * part_size + at));
+      }
+      store(job.relu ? rectify(sum) : sum, y + first + at, lanes);
+    });
   }
-  return sparse ? Path::kSparse : Path::kDense;
 }
 
 // ---- Backward ----
@@ -131,48 +157,50 @@ struct Block {
   Index pitch;
 };
 
-// The gradient of a block, and with kDots its part of dx, from one pass over the same rows of dy.
+// Updates a block, and with kDots adds to dx, from one pass over the same rows of dy. Each row of
+// weights is updated as soon as its gradient is known, so that the wait for it and its moments
+// overlaps the next row's arithmetic. Returns whether the new weights are all finite.
 template <Index kVectors, bool kDots>
-HWY_NOINLINE void backward_sparse(const Block block, Index inputs,
-                                  const LinearBackward::Scratch scratch, Parameters ahead) {
+HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
+                                  const LinearBackward::Scratch scratch, const Parameters next) {
   constexpr Index kPitch = kVectors * kLanes;
+  constexpr Index kRowsAhead = 4;
+  const Index inputs = job.inputs;
+  bool finite = true;
   for (Index input = 0; input < inputs; ++input) {
-    for (const float* array : {ahead.weight, ahead.first, ahead.second}) {
-      if (array == nullptr) break;
-      TENON_UNROLL
-      for (Index i = 0; i < kPitch; i += kLine) prefetch(array + input * kPitch + i);
-    }
-    Vector sums[kVectors];
+    const Index ahead = input + kRowsAhead;
+    const Parameters coming = ahead < inputs ? block.parameters : next;
+    const Index offset = (ahead < inputs ? ahead : ahead - inputs) * kPitch;
     TENON_UNROLL
-    for (Vector& sum : sums) sum = zero();
-    const Index first = scratch.cuts[input];
-    const Index last = scratch.cuts[input + 1];
-    if constexpr (kDots) {
-      Vector weights[kVectors];
-      TENON_UNROLL
-      for (Index v = 0; v < kVectors; ++v) {
-        weights[v] = load(block.parameters.weight + input * kPitch + v * kLanes);
-      }
-      for (Index entry = first; entry < last; ++entry) {
-        const float* row = block.dy + scratch.places[entry] * kPitch;
-        const Vector value = splat(scratch.values[entry]);
-        Vector dot = load(scratch.dots + entry * kLanes);
-        TENON_UNROLL
-        for (Index v = 0; v < kVectors; ++v) {
-          const Vector dy = load(row + v * kLanes);
-          sums[v] = hn::MulAdd(value, dy, sums[v]);
-          dot = hn::MulAdd(weights[v], dy, dot);
-        }
-        store(dot, scratch.dots + entry * kLanes);
-      }
-    } else {
-      add_listed_rows(scratch.values, scratch.places, first, last, block.dy, sums);
+    for (Index i = offset; i < offset + kPitch; i += kLine) {
+      prefetch1(coming.weight + i);
+      if (coming.first != nullptr) prefetch1(coming.first + i);
+      if (coming.second != nullptr) prefetch1(coming.second + i);
     }
+
+    const Parameters row = block.parameters.from(input * kPitch);
+    Vector sums[kVectors];
+    Vector weights[kVectors];
     TENON_UNROLL
     for (Index v = 0; v < kVectors; ++v) {
-      store(sums[v], scratch.gradient + input * kPitch + v * kLanes);
+      sums[v] = zero();
+      weights[v] = load(row.weight + v * kLanes);
     }
+    const auto add_dot = [&](Index entry, const Vector* dy) TENON_INLINE {
+      if constexpr (kDots) {
+        Vector dot = load(scratch.dots + entry * kLanes);
+        TENON_UNROLL
+        for (Index v = 0; v < kVectors; ++v) dot = hn::MulAdd(weights[v], dy[v], dot);
+        store(dot, scratch.dots + entry * kLanes);
+      }
+    };
+    add_listed_rows({scratch.values, scratch.places, scratch.cuts[input], scratch.cuts[input + 1]},
+                    block.dy, sums, add_dot);
+    TENON_UNROLL
+    for (Index v = 0; v < kVectors; ++v) store(sums[v], scratch.gradient + v * kLanes);
+    finite &= update(job.update, row, scratch.gradient, kPitch);
   }
+  return finite;
 }
 
 void add_dense_dx(const LinearBackward& job, const LinearBackward::Scratch& scratch,
@@ -231,8 +259,8 @@ Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
           job.parameters.from(panel + 1 < panels ? shape.offset(panel + 1, job.first)
                                                  : shape.offset(0, job.first + job.inputs));
       with_constant<kPanelVectors>(block.pitch / kLanes, [&]<Index kVectors>() TENON_INLINE {
-        if (dots) return backward_sparse<kVectors, true>(block, job.inputs, scratch, ahead);
-        backward_sparse<kVectors, false>(block, job.inputs, scratch, ahead);
+        finite &= dots ? backward_sparse<kVectors, true>(block, job, scratch, ahead)
+                       : backward_sparse<kVectors, false>(block, job, scratch, ahead);
       });
     } else {
       multiply({.rows = job.inputs,
@@ -243,8 +271,8 @@ Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
                 .b = {block.dy, block.pitch},
                 .c = scratch.gradient,
                 .c_rows = strided(block.pitch)});
+      finite &= update(job.update, block.parameters, scratch.gradient, job.inputs * block.pitch);
     }
-    finite &= update(job.update, block.parameters, scratch.gradient, job.inputs * block.pitch);
   }
 
   if (dots) sum_dots(scratch, job.inputs);

@@ -21,25 +21,27 @@ struct NonzeroRows {
 using Nonzeros = NonzeroRows<float, int32_t>;
 using ConstNonzeros = NonzeroRows<const float, const int32_t>;
 
-// Some rows of one panel of y = x · weights + bias.
+// Some rows of one panel of x · weights, summed over some spans of the inputs.
 struct LinearForward {
   Panels shape;
   const float* weights;
-  bool finite;        // whether all the weights are, so that 0 · weight may be skipped
-  const float* bias;  // may be null
-  bool relu;
+  bool finite;  // whether all the weights are, so that 0 · weight may be skipped
   Index panel;
+  Index first_span;
+  Index end_span;
   Index rows;
   const float* x;  // [rows, inputs]
   ConstNonzeros nonzeros;
-  float* y;  // [rows, outputs]
+  float* sums;  // [rows, the panel's pitch]
+};
 
-  struct Scratch {
-    Scratch(Workspace& space, const Panels& panels, Index row_count)
-        : sums(space.take(row_count * panels.width)), bias(space.take(panels.width)) {}
-    float* sums;
-    float* bias;
-  };
+// One row of y = relu(bias + the sum of the parts), each part being the panels of [batch, outputs].
+struct LinearResult {
+  Panels shape;
+  const float* sums;
+  Index parts;
+  const float* bias;  // may be null
+  bool relu;
 };
 
 // For some of the inputs: their columns of dx = dy · weightsᵀ, their rows of the gradient xᵀ · dy,

@@ -3,6 +3,31 @@
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
+// The largest value of a window so far, and its place counted from the window's corner.
+class Contest {
+ public:
+  HWY_INLINE explicit Contest(Vector first) : best_(first), winner_(hn::Zero(kInts)) {}
+
+  // Of equal values the first stays, and a NaN beats every number.
+  HWY_INLINE void enter(Vector value, Index place) {
+    const auto wins = hn::AndNot(hn::Le(value, best_), hn::Eq(best_, best_));
+    best_ = hn::IfThenElse(wins, value, best_);
+    winner_ = hn::IfThenElse(hn::RebindMask(kInts, wins),
+                             hn::Set(kInts, static_cast<int32_t>(place)), winner_);
+  }
+
+  HWY_INLINE void finish(Index corner, bool relu, float* y, int32_t* winners, Index lanes) const {
+    store(relu ? rectify(best_) : best_, y, lanes);
+    if (winners == nullptr) return;
+    const auto place = hn::Add(winner_, hn::Set(kInts, static_cast<int32_t>(corner)));
+    store(hn::BitCast(kFloats, place), reinterpret_cast<float*>(winners), lanes);
+  }
+
+ private:
+  Vector best_;
+  hn::Vec<Ints> winner_;
+};
+
 // kSide is the side of a square window, or 0 for any window.
 template <Index kSide>
 void pool_windows(const Windows pool, Rows<const float> x, bool relu, float* y, int32_t* winners) {
@@ -15,24 +40,16 @@ void pool_windows(const Windows pool, Rows<const float> x, bool relu, float* y, 
     for (Index p = 0; p < down; ++p) {
       for (Index q = 0; q < across; ++q, out += pool.channels) {
         const Index corner = p * pool.down.stride * pool.across.extent + q * pool.across.stride;
-        Vector best = load(x[corner] + channel, lanes);
-        auto winner = hn::Zero(kInts);
+        Contest contest(load(x[corner] + channel, lanes));
         HWY_UNROLL(2)
         for (Index r = 0; r < height; ++r) {
           HWY_UNROLL(2)
           for (Index s = r == 0 ? 1 : 0; s < width; ++s) {
             const Index place = r * pool.across.extent + s;
-            const Vector value = load(x[corner + place] + channel, lanes);
-            const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));
-            best = hn::IfThenElse(wins, value, best);
-            winner = hn::IfThenElse(hn::RebindMask(kInts, wins),
-                                    hn::Set(kInts, static_cast<int32_t>(place)), winner);
+            contest.enter(load(x[corner + place] + channel, lanes), place);
           }
         }
-        store(relu ? rectify(best) : best, y + out, lanes);
-        if (winners == nullptr) continue;
-        winner = hn::Add(winner, hn::Set(kInts, static_cast<int32_t>(corner)));
-        store(hn::BitCast(kFloats, winner), reinterpret_cast<float*>(winners + out), lanes);
+        contest.finish(corner, relu, y + out, advanced(winners, out), lanes);
       }
     }
   });

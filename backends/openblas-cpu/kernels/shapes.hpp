@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <vector>
 
 namespace tenon::cpu {
 
@@ -70,60 +69,6 @@ struct Windows {
   [[nodiscard]] Index pixels() const { return down.extent * across.extent; }
   [[nodiscard]] Index size() const { return pixels() * channels; }
   [[nodiscard]] Index stops() const { return down.stops() * across.stops(); }
-};
-
-// A convolution as a matrix product whose left side is never built: its element (output pixel,
-// tap) lies at origins[pixel] + taps[tap] in the zero-padded input.
-struct Convolution : Windows {
-  Convolution(const Windows& windows, Index filter_count, Index vector_lanes, Index batch)
-      : Windows(windows), filters(filter_count), lanes(vector_lanes) {
-    constexpr Index kPixelsAtOnce = 256;  // enough to repay bringing the weights into cache
-    bundle = std::min(batch, ceil_div(kPixelsAtOnce, stops()));
-    const auto add = [](std::vector<int32_t>& table, Index offset) {
-      table.push_back(static_cast<int32_t>(offset));
-    };
-    for (Index n = 0; n < bundle; ++n) {
-      for (Index p = 0; p < down.stops(); ++p) {
-        for (Index q = 0; q < across.stops(); ++q) {
-          add(origins, n * padded_size() + p * down.stride * line() + q * across.stride * channels);
-        }
-      }
-    }
-    for (Index r = 0; r < down.window; ++r) {
-      for (Index i = 0; i < run(); ++i) {
-        add(taps, r * line() + i);
-        add(sources, (i % channels * down.window + r) * across.window + i / channels);
-        if (i % lanes == 0) add(strips, r * line() + i);
-      }
-    }
-  }
-
-  Index filters;
-  Index lanes;
-  Index bundle;                  // how many images a kernel takes at once
-  std::vector<int32_t> origins;  // [bundle, P, Q]
-  std::vector<int32_t> taps;     // [R, S, C]
-  std::vector<int32_t> sources;  // [R, S, C]: each tap's place in a filter stored as [C, R, S]
-  std::vector<int32_t> strips;   // where each of the vectors that cover a window begins
-
-  [[nodiscard]] bool has_padding() const { return down.padding > 0 || across.padding > 0; }
-  [[nodiscard]] Index line() const { return across.padded() * channels; }
-  [[nodiscard]] Index padded_size() const { return down.padded() * line(); }
-  [[nodiscard]] Index depth() const { return down.window * run(); }
-  // One row of a window is contiguous in the input.
-  [[nodiscard]] Index run() const { return across.window * channels; }
-  [[nodiscard]] Index run_pitch() const { return round_up(run(), lanes); }
-
-  // Weights and their gradients come in two forms. By tap, [depth + 1, tap_pitch] with the bias
-  // last, has vectors across the filters; the pitch avoids strides that crowd a few cache sets.
-  [[nodiscard]] Index tap_pitch() const {
-    const Index pitch = round_up(filters, lanes);
-    return pitch % (8 * kLine) == 0 ? pitch + kLine : pitch;
-  }
-  [[nodiscard]] Index by_tap_size() const { return round_up((depth() + 1) * tap_pitch(), kLine); }
-  // By filter, [filters, R, run_pitch], has vectors along the input.
-  [[nodiscard]] Index filter_pitch() const { return down.window * run_pitch(); }
-  [[nodiscard]] Index by_filter_size() const { return round_up(filters * filter_pitch(), kLine); }
 };
 
 // Hands out aligned pieces of a thread's scratch memory. Given none, it only adds up their sizes,

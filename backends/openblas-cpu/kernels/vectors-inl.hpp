@@ -70,6 +70,8 @@ HWY_INLINE Index even_part(Index count, Index most) {
 
 HWY_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
+HWY_INLINE void prefetch1(const void* address) { __builtin_prefetch(address, 0, 3); }
+
 // Keeps a NaN, which Max need not.
 HWY_INLINE Vector rectify(Vector x) { return hn::IfThenZeroElse(hn::Le(x, zero()), x); }
 

@@ -1,0 +1,50 @@
+#include "conv.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr Index kPixelsAtOnce = 256;  // enough to repay bringing the weights into cache
+
+// The transforms must be small beside the products that they save.
+bool winograd_pays(const Convolution& conv) {
+  const auto suits = [](const Slide& slide) {
+    return slide.window == 3 && slide.stride == 1 && (slide.stops() >= 4 || slide.stops() == 2);
+  };
+  return suits(conv.down) && suits(conv.across) && conv.channels >= 16 && conv.filters >= 16 &&
+         conv.bundle * conv.stops() >= kPixelsAtOnce / 2;
+}
+
+void add(std::vector<int32_t>& table, Index offset) {
+  table.push_back(static_cast<int32_t>(offset));
+}
+
+}  // namespace
+
+Convolution::Convolution(const Windows& windows, Index filter_count, Index vector_lanes,
+                         Index batch)
+    : Windows(windows),
+      filters(filter_count),
+      lanes(vector_lanes),
+      bundle(std::min({batch, ceil_div(kPixelsAtOnce, stops()), INT32_MAX / padded_size()})) {
+  const bool tiled = winograd_pays(*this);
+  for (Index n = 0; n < bundle; ++n) {
+    for (Index p = 0; p < down.stops(); ++p) {
+      for (Index q = 0; q < across.stops(); ++q) {
+        if (tiled && p % 2 == 0 && q % 2 == 0) {
+          tiles.push_back({std::ssize(origins), std::min<Index>(2, down.stops() - p),
+                           std::min<Index>(2, across.stops() - q)});
+        }
+        add(origins, n * padded_size() + p * down.stride * line() + q * across.stride * channels);
+      }
+    }
+  }
+  for (Index r = 0; r < down.window; ++r) {
+    for (Index i = 0; i < run(); ++i) {
+      add(taps, r * line() + i);
+      add(sources, (i % channels * down.window + r) * across.window + i / channels);
+      if (i % lanes == 0) add(strips, r * line() + i);
+    }
+  }
+}
+
+}  // namespace tenon::cpu

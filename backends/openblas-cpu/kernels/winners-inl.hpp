@@ -1,0 +1,160 @@
+// A convolution's gradients from the non-zeros of dy. Behind ReLU and pooling those are the few
+// windows that won, and each adds one window of x to a filter, and one filter to dx.
+
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+// The windows in which one filter's gradient is not zero.
+struct WindowList {
+  const float* values;
+  const int32_t* origins;
+  Index count;
+};
+
+constexpr Index kStripVectors = 9;
+
+// gradient[v] += the sum over the list of value · x[origin + strips[v]]
+template <Index kVectors>
+HWY_INLINE void gather_windows(WindowList list, const float* x, const int32_t* strips,
+                               float* gradient) {
+  const float* from[kVectors];
+  Vector sums[kVectors];
+  TENON_UNROLL
+  for (Index v = 0; v < kVectors; ++v) {
+    from[v] = x + strips[v];
+    sums[v] = load(gradient + v * kLanes);
+  }
+  for (Index entry = 0; entry < list.count; ++entry) {
+    const Vector value = splat(list.values[entry]);
+    const Index origin = list.origins[entry];
+    TENON_UNROLL
+    for (Index v = 0; v < kVectors; ++v) {
+      sums[v] = hn::MulAdd(value, load(from[v] + origin), sums[v]);
+    }
+  }
+  TENON_UNROLL
+  for (Index v = 0; v < kVectors; ++v) store(sums[v], gradient + v * kLanes);
+}
+
+// dx[origin + strips[v]] += value · filter[v], for each of the list
+template <Index kVectors>
+HWY_INLINE void scatter_windows(WindowList list, const float* filter, const int32_t* strips,
+                                float* dx) {
+  float* to[kVectors];
+  Vector weights[kVectors];
+  TENON_UNROLL
+  for (Index v = 0; v < kVectors; ++v) {
+    to[v] = dx + strips[v];
+    weights[v] = load(filter + v * kLanes);
+  }
+  for (Index entry = 0; entry < list.count; ++entry) {
+    const Vector value = splat(list.values[entry]);
+    const Index origin = list.origins[entry];
+    TENON_UNROLL
+    for (Index v = 0; v < kVectors; ++v) {
+      store(hn::MulAdd(value, weights[v], load(to[v] + origin)), to[v] + origin);
+    }
+  }
+}
+
+// Returns dy as planar or not, whichever is asked for.
+const float* dy_as(bool planar, const ConvBackward& job, float* spare) {
+  if (planar == job.planar) return job.dy;
+  const Index rows = planar ? job.spots : job.shape->filters;
+  const Index columns = planar ? job.shape->filters : job.spots;
+  for (Index at = 0; at < job.images * rows * columns; at += rows * columns) {
+    transpose({job.dy + at, columns}, rows, columns, {spare + at, rows});
+  }
+  return spare;
+}
+
+HWY_INLINE WindowList list_windows(const ConvBackward& job, const ConvBackward::Scratch& scratch,
+                                   const float* planar_dy, Index filter, Index stops) {
+  const Index filters = job.shape->filters;
+  Index count = 0;
+  for (Index n = 0; n < job.images; ++n) {
+    const Index first_spot = n * job.spots;
+    const Index end =
+        count + compress(planar_dy + first_spot * filters + filter * job.spots, job.spots,
+                         first_spot, scratch.values + count, scratch.places + count);
+    for (; count < end; ++count) {
+      const Index spot = scratch.places[count];
+      const Index pixel =
+          job.winners != nullptr ? n * stops + job.winners[spot * filters + filter] : spot;
+      scratch.places[count] = job.shape->origins[pixel];
+    }
+  }
+  return {scratch.values, scratch.places, count};
+}
+
+void backward_by_winners(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
+  const Convolution& conv = *job.shape;
+  const float* dy = dy_as(true, job, scratch.turned);
+  const Index strips = std::ssize(conv.strips);
+  const Index part = even_part(strips, kStripVectors);
+  const Index stops = conv.stops();
+  float* gradient = nullptr;
+  float* bias = nullptr;
+  if (job.share != nullptr) {
+    const ConvShare share(conv, job.share);
+    if (!share.header->by_filter) std::fill_n(share.by_filter, conv.by_filter_size(), 0.0F);
+    share.header->by_filter = true;
+    gradient = share.by_filter;
+    bias = share.bias;
+  }
+  for (Index filter = 0; filter < conv.filters; ++filter) {
+    const WindowList list = list_windows(job, scratch, dy, filter, stops);
+    if (list.count == 0) continue;
+    for (Index first = 0; first < strips; first += part) {
+      const Index at = (filter * strips + first) * kLanes;
+      const int32_t* offsets = conv.strips.data() + first;
+      const Index vectors = std::min(part, strips - first);
+      with_constant<kStripVectors>(vectors, [&]<Index kVectors>() TENON_INLINE {
+        if (gradient != nullptr) gather_windows<kVectors>(list, scratch.x, offsets, gradient + at);
+        if (job.dx != nullptr)
+          scatter_windows<kVectors>(list, job.weights + at, offsets, scratch.dx);
+      });
+    }
+    if (bias == nullptr) continue;
+    Vector sum = zero();
+    for_vectors(list.count, [&](Index at, Index lanes) TENON_INLINE {
+      sum = hn::Add(sum, load(list.values + at, lanes));
+    });
+    bias[filter] += hn::GetLane(hn::SumOfLanes(kFloats, sum));
+  }
+}
+
+// Weighs the two methods in multiply-adds of a dense tile, of which a core does two a cycle.
+bool winners_pay(const ConvBackward& job) {
+  const Convolution& conv = *job.shape;
+  const Index elements = job.images * job.spots * conv.filters;
+  const Index pixels = job.images * conv.stops();
+  const Index strips = std::ssize(conv.strips);
+  Index dense = job.winners != nullptr ? 4 * elements : 0;
+  Index each_nonzero = 8;
+  if (job.share != nullptr) {
+    dense += pixels * conv.depth() * ceil_div(conv.filters, kLanes);
+    each_nonzero += 3 * strips;
+  }
+  if (job.dx != nullptr) {
+    dense += pixels * strips * (conv.filters + 4);
+    each_nonzero += 5 * strips;
+  }
+  if (conv.winograd()) dense = dense * 2 / 3;
+  const Index most = (dense - (job.planar ? 1 : 2) * elements) / each_nonzero;
+
+  constexpr Index kStretch = 1024;  // between looks at the count
+  FiniteCheck check;
+  Index nonzeros = 0;
+  for (Index first = 0; first < elements && nonzeros <= most; first += kStretch) {
+    for_vectors(std::min(kStretch, elements - first), [&](Index at, Index lanes) TENON_INLINE {
+      const Vector value = load(job.dy + first + at, lanes);
+      check.see(value);
+      nonzeros += static_cast<Index>(hn::CountTrue(kFloats, is_nonzero(value)));
+    });
+  }
+  return nonzeros <= most && check.passed();
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
