@@ -7,19 +7,20 @@ fs = import('fs')
 
 cuda_homes = []
 if get_option('cuda').disabled()
-  cuda_missing = 'it was turned off: configure with -Dcuda=auto'
+  cuda_problem = ['it was turned off', 'configure with -Dcuda=auto']
 elif get_option('toolkit') != ''
   cuda_homes = [get_option('toolkit')]
-  cuda_missing = 'there is no bin/nvcc in @0@: set CUDA_HOME to a CUDA toolkit and build again'.format(
-    cuda_homes[0],
-  )
+  cuda_problem = ['there is no bin/nvcc in ' + cuda_homes[0], 'set CUDA_HOME to a CUDA toolkit']
 else
   nvcc_on_path = find_program('nvcc', required: false)
   if nvcc_on_path.found()
     cuda_homes += fs.parent(fs.parent(nvcc_on_path.full_path()))
   endif
   cuda_homes += '/usr/local/cuda'
-  cuda_missing = 'nvcc is neither on PATH nor in /usr/local/cuda: install CUDA 12 or newer and cuDNN 9, or set CUDA_HOME, and build again'
+  cuda_problem = [
+    'nvcc is neither on PATH nor in /usr/local/cuda',
+    'install CUDA 12 or newer and cuDNN 9, or set CUDA_HOME',
+  ]
 endif
 
 multiarch = host_machine.cpu() + '-linux-gnu'
@@ -53,15 +54,23 @@ foreach home : cuda_homes
   nvcc_banner = run_command(nvcc, '--version', check: false).stdout()
   nvcc_version = nvcc_banner.split('release ')[-1].split(',')[0]
   if not nvcc_version.version_compare('>=12')
-    cuda_missing = '@0@ is older than CUDA 12: install a newer toolkit, set CUDA_HOME and build again'.format(nvcc)
-  elif not ('cuda_runtime_api.h' in folder_of and 'cublasLt.h' in folder_of and 'libcudart_static.a' in folder_of)
-    cuda_missing = 'the toolkit in @0@ lacks the development files of cudart or cuBLAS: install them and build again'.format(home)
+    cuda_problem = [f'@nvcc@ is older than CUDA 12', 'set CUDA_HOME to a newer toolkit']
+  elif 'cuda_runtime_api.h' not in folder_of or 'libcudart_static.a' not in folder_of
+    cuda_problem = [f'@home@ lacks the CUDA runtime', 'install its development files']
+  elif 'cublasLt.h' not in folder_of
+    cuda_problem = [f'@home@ lacks cuBLAS', 'install its development files']
   elif 'cudnn_cnn.h' not in folder_of
-    cuda_missing = 'the headers of cuDNN 9 are neither in @0@ nor in the system folders: install cuDNN 9 and build again'.format(home)
+    cuda_problem = [
+      f'cuDNN 9 is neither in @home@ nor in the system folders',
+      'install its development files',
+    ]
   elif run_command(nvcc, '-E', '-x', 'cu', '/dev/null', check: false).returncode() != 0
-    cuda_missing = '@0@ does not accept the host compiler: name one that it supports, as in NVCC_PREPEND_FLAGS=-ccbin=g++-12, and build again'.format(nvcc)
+    cuda_problem = [
+      f'@nvcc@ does not accept the host compiler',
+      'name one that it does, as in NVCC_PREPEND_FLAGS=-ccbin=g++-12',
+    ]
   else
-    cuda_missing = ''
+    cuda_problem = []
     cuda_libraries = folder_of['libcudart_static.a']
     cuda_include_args = []
     foreach header : ['cuda_runtime_api.h', 'cublasLt.h', 'cudnn_cnn.h']
@@ -73,7 +82,11 @@ foreach home : cuda_homes
   endif
 endforeach
 
-if cuda_missing != '' and get_option('cuda').enabled()
-  error('cuda-cudnn cannot be built, because ' + cuda_missing)
+if cuda_problem == []
+  cuda_missing = ''
+  summary('cuda-cudnn', 'CUDA ' + nvcc_version)
+else
+  cuda_missing = ': '.join(cuda_problem) + ', then build again'
+  assert(not get_option('cuda').enabled(), 'cuda-cudnn cannot be built, because ' + cuda_missing)
+  summary('cuda-cudnn', 'not built, because ' + cuda_missing)
 endif
-summary('cuda-cudnn', cuda_missing == '' ? 'CUDA ' + nvcc_version : 'not built, because ' + cuda_missing)
