@@ -32,6 +32,8 @@ subdir('backends')
 subdir('core')
 subdir('tools')
 install_subdir('configs', install_dir: get_option('libdir') / 'tenon')
+alias_target('product', runner, backend_plugins)
+
 if not get_option('tests').disabled()
   subdir('tests')
 endif

@@ -1,0 +1,100 @@
+"""What the peers share: the work to do, read from a Tenon run's folder, and the timing loop."""
+
+import argparse
+import gzip
+import json
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+MNIST = Path(__file__).resolve().parents[2] / "configs" / "data" / "mnist"
+
+Layer = dict[str, Any]
+
+
+@dataclass
+class Workload:
+    layers: list[Layer]  # each with the shape of its weight, if it has one
+    init: str
+    optimizer: dict[str, Any]
+    batch: int
+    preprocessing: dict[str, Any]
+    folder: Path
+    limit: int | None
+
+    def load(self, split: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """Returns scaled images [N, C, H, W] and their labels."""
+        pixels = gzip.decompress((self.folder / f"{split}-images-idx3-ubyte.gz").read_bytes())
+        labels = gzip.decompress((self.folder / f"{split}-labels-idx1-ubyte.gz").read_bytes())
+        rows = slice(self.limit if split == "train" else None)
+        x = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, *self.preprocessing["shape"])
+        mean, deviation = (np.float32(self.preprocessing[key][0]) for key in ("mean", "std"))
+        scaled = (x[rows].astype(np.float32) / np.float32(255) - mean) / deviation
+        return scaled, np.frombuffer(labels, np.uint8, offset=8)[rows].astype(np.int64)
+
+
+def pair(extent: int | list[int]) -> tuple[int, int]:
+    return (extent, extent) if isinstance(extent, int) else (extent[0], extent[-1])
+
+
+def read_workload(run: Path) -> Workload:
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    with safe_open(run / "model.safetensors", "numpy") as model:
+        metadata = model.metadata()
+        layers = json.loads(metadata["tenon.layers"])
+        for index, layer in enumerate(layers):
+            if layer["type"] in ("linear", "conv2d"):
+                layer["weight"] = model.get_tensor(f"{layer.get('name', index)}.weight").shape
+
+    # ReLU and pooling commute, and an expert pools first.
+    for at in range(len(layers) - 1):
+        if (layers[at]["type"], layers[at + 1]["type"]) == ("relu", "max_pool"):
+            layers[at], layers[at + 1] = layers[at + 1], layers[at]
+
+    # PyYAML takes 1e-3 for text.
+    optimizer = {
+        key: float(value) if isinstance(value, str) and key != "type" else value
+        for key, value in config["optimizer"].items()
+    }
+    return Workload(
+        layers,
+        config["model"]["init"],
+        optimizer,
+        config["train"]["batch_size"],
+        json.loads(metadata["tenon.preprocessing"]),
+        Path(config["data"].get("train", MNIST)),
+        config["data"].get("limit"),
+    )
+
+
+def parser(description: str | None, modes: list[str]) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("run", type=Path, help="the folder of the Tenon run to repeat")
+    result.add_argument("--mode", choices=modes, default=modes[0])
+    result.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    result.add_argument("--epochs", type=int, default=3)
+    return result
+
+
+def report(version: str, epochs: int, run_epoch: Callable[[int], float]) -> None:
+    """Times each epoch, with its validation, and prints the result as JSON.
+
+    `run_epoch` returns the accuracy, so it has waited for the device. The first epoch holds the
+    compilation and the warm-up, and is left out.
+    """
+    seconds = []
+    accuracy = 0.0
+    for epoch in range(epochs):
+        start = time.perf_counter()
+        accuracy = run_epoch(epoch)
+        seconds.append(time.perf_counter() - start)
+    typical = statistics.median(seconds[1:] or seconds)
+    print(json.dumps({"version": version, "epoch_s": typical, "accuracy": accuracy}))

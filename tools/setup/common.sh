@@ -1,0 +1,109 @@
+# Sourced by the scripts in tools/: installs what is missing, configures and builds.
+# All that it prints goes to standard error, and it leaves the working directory alone.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+build=${TENON_BUILD_DIR:-$root/build}
+
+say() { printf 'tenon: %s\n' "$*" >&2; }
+die() { say "$*"; exit 1; }
+
+# Each entry is a Debian package, and the command or pkg-config module that shows it is there.
+product_packages=(
+  g++:command:c++ meson:command:meson ninja-build:command:ninja pkg-config:command:pkg-config
+  libyaml-cpp-dev:module:yaml-cpp libfmt-dev:module:fmt nlohmann-json3-dev:module:nlohmann_json
+  zlib1g-dev:module:zlib libcli11-dev:module:CLI11
+  libopenblas-pthread-dev:module:openblas libtbb-dev:module:tbb libhwy-dev:module:libhwy
+)
+
+present() {
+  case $1 in
+    command) command -v "$2" ;;
+    module) pkg-config --exists "$2" ;;
+    python) python3 -c "import $2" ;;
+  esac >/dev/null 2>&1
+}
+
+require_packages() {
+  local entry package kind name missing=() as_root=()
+  for entry in "$@"; do
+    IFS=: read -r package kind name <<<"$entry"
+    present "$kind" "$name" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  present command apt-get ||
+    die "install your system's equivalents of these Debian packages, then try again: ${missing[*]}"
+  if ((EUID != 0)); then
+    present command sudo || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing with apt: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; using the lists that apt has"
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+# A Python environment under the build folder, kept up to date with a requirements file.
+require_python_environment() {
+  local folder=$1 requirements=$2
+  cmp -s "$requirements" "$folder/requirements.txt" && return 0
+  require_packages python3-venv:python:ensurepip
+  say "installing with pip into $folder: $(grep -v '^#' "$requirements" | xargs)"
+  python3 -m venv --clear "$folder" >&2
+  "$folder/bin/pip" install --quiet --requirement "$requirements" >&2
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+has_nvidia_card() {
+  local device
+  [[ -e /proc/driver/nvidia || -e /usr/lib/wsl/lib/libcuda.so.1 ]] && return 0
+  for device in /sys/bus/pci/devices/*; do
+    grep -qs 0x10de "$device/vendor" && grep -qs '^0x03' "$device/class" && return 0
+  done
+  return 1
+}
+
+# The parts of CUDA and cuDNN that exist. When this changes, the build is configured again.
+nvidia_software() {
+  local nvcc home file
+  nvcc=$(command -v nvcc || true)
+  for home in "${CUDA_HOME:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda /usr/local /usr; do
+    for file in "$home"/{bin/nvcc,{,targets/*/}include/{cublasLt.h,cudnn_cnn.h,*-gnu/cudnn_cnn.h}}; do
+      if [[ -n $home && -e $file ]]; then realpath "$file"; fi
+    done
+  done
+}
+
+advise_on_nvidia() {
+  has_nvidia_card || return 0
+  local advice='this machine has an NVIDIA card, but training on it also needs'
+  [[ $1 == */nvcc* ]] || say "$advice CUDA 12 or newer: https://developer.nvidia.com/cuda-downloads"
+  [[ $1 == */cudnn_cnn* ]] || say "$advice cuDNN 9: https://developer.nvidia.com/cudnn-downloads"
+}
+
+configure() {
+  local found stamp again=() log=$build/configure.log
+  found=$(nvidia_software)
+  advise_on_nvidia "$found"
+  stamp="${CUDA_HOME:-} $found $(pkg-config --modversion gtest gmock 2>/dev/null || true)"
+  [[ -e $build/build.ninja && $(cat "$build/configured-for" 2>/dev/null) == "$stamp" ]] && return 0
+  [[ ! -e $build/build.ninja ]] || again=(--reconfigure)
+  say "configuring $build"
+  if ! meson setup "${again[@]}" "-Dtoolkit=${CUDA_HOME:-}" "$build" "$root" >"$log" 2>&1; then
+    cat "$log" >&2
+    die "configuring failed"
+  fi
+  printf '%s' "$stamp" >"$build/configured-for"
+}
+
+# Builds Ninja targets, silently if they are up to date. Scripts that start together take turns.
+build_targets() {
+  mkdir -p "$build"
+  {
+    flock 9
+    configure
+    if [[ $(ninja -C "$build" -n "$@") != *'no work to do'* ]]; then
+      say "building"
+      ninja -C "$build" -j "$(nproc)" "$@" >&2
+    fi
+  } 9>"$build/building.lock"
+}
