@@ -31,7 +31,6 @@ public_headers = declare_dependency(include_directories: 'core/include')
 subdir('backends')
 subdir('core')
 subdir('tools')
-install_subdir('configs', install_dir: get_option('libdir') / 'tenon')
 alias_target('product', runner, backend_plugins)
 
 if not get_option('tests').disabled()

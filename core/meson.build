@@ -6,10 +6,12 @@ libtenon = shared_library(
   'tenon',
   files(
     'src/base/array.cpp',
+    'src/base/checksum.cpp',
     'src/base/input_file.cpp',
     'src/base/machine.cpp',
     'src/base/random.cpp',
     'src/base/text.cpp',
+    'src/config/meaning.cpp',
     'src/config/node.cpp',
     'src/config/overrides.cpp',
     'src/config/reader.cpp',
@@ -42,11 +44,14 @@ libtenon = shared_library(
     'src/storage/model_file.cpp',
     'src/storage/run_folder.cpp',
     'src/storage/safetensors.cpp',
+    'src/storage/snapshot.cpp',
     'src/storage/whole_file.cpp',
     'src/train/comparison.cpp',
     'src/train/config.cpp',
     'src/train/job.cpp',
+    'src/train/loop.cpp',
     'src/train/optimizer.cpp',
+    'src/train/resuming.cpp',
     'src/train/run.cpp',
     'src/train/steps.cpp',
     'src/train/trainer.cpp',
@@ -65,18 +70,13 @@ core = declare_dependency(
 )
 
 install_subdir('include/tenon', install_dir: get_option('includedir'))
-import('pkgconfig').generate(
-  name: 'tenon',
-  description: 'The headers for writing Tenon backends',
-  version: meson.project_version(),
-  subdirs: '.',
-)
+subdir('pkgconfig')
 
-# libtenon looks for its plugins and recipes in the folder `tenon` beside itself. These links give
-# the build tree that shape, so that it runs without being installed.
+# libtenon looks for its plugins, its recipes and the template in the folder `tenon` beside itself.
+# Links give the build tree that shape, so that it runs without being installed.
 run_command('ln', '-sfn', '../backends', meson.current_build_dir() / 'tenon', check: true)
-run_command(
-  'ln', '-sfn', meson.project_source_root() / 'configs',
-  meson.project_build_root() / 'backends/configs',
-  check: true,
-)
+foreach folder : ['configs', 'plugins/template']
+  source = meson.project_source_root() / folder
+  install_subdir(source, install_dir: get_option('libdir') / 'tenon')
+  run_command('ln', '-sf', source, meson.project_build_root() / 'backends', check: true)
+endforeach

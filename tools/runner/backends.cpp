@@ -15,6 +15,7 @@ std::string entry(const BackendReport& report) {
     if (table.version != nullptr) text += fmt::format(" {}", table.version);
     if (table.priority <= 0) text += " (only when asked for)";
     text += fmt::format("\n  {}", report.plugin->file.string());
+    for (const std::string& remark : report.plugin->remarks) text += "\n  note: " + remark;
   }
   size_t index = 0;
   for (const Device& device : report.devices) {

@@ -1,6 +1,7 @@
 // The commands of `tenon`, a file each. They return the exit status, or throw a tenon::Error.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,12 +16,28 @@ struct ConfigArguments {
   std::string config;               // a file, or the name of a recipe
   std::vector<Override> overrides;  // in the order in which they apply
   std::optional<int> gpu;           // negative for the CPU
+
+  [[nodiscard]] bool overrides_key(const std::string& path) const {
+    return std::ranges::count(overrides, path, &Override::path) > 0;
+  }
 };
 
 struct RunArguments : ConfigArguments {
   bool overwrite = false;
   bool json = false;
   int64_t log_interval = 0;
+  std::optional<std::string> resume;  // a snapshot, or a run's folder
+};
+
+struct CheckArguments {
+  std::string backend;               // a name or a path
+  std::string only;                  // an op or a network; empty for all
+  std::vector<std::string> options;  // each KEY=VALUE
+  uint32_t device = 0;
+  int64_t seed = 1;
+  double timeout_seconds = 20;
+  bool bench = false;
+  bool json = false;
 };
 
 int run_command(const RunArguments& arguments);
@@ -28,5 +45,7 @@ int compare_command(const RunArguments& arguments, const std::vector<std::string
 int describe_command(const ConfigArguments& arguments, bool with_program);
 int backends_command(bool json);
 int init_command(const std::string& recipe);
+int check_command(const CheckArguments& arguments);
+int new_backend_command(const std::string& name);
 
 }  // namespace tenon::runner

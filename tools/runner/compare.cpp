@@ -8,6 +8,7 @@
 #include "configs.hpp"
 #include "json_output.hpp"
 #include "run_display.hpp"
+#include "signals.hpp"
 #include "terminal.hpp"
 
 namespace tenon::runner {
@@ -83,8 +84,14 @@ int compare_command(const RunArguments& arguments, const std::vector<std::string
   Job job = load_job(load_config(arguments), display.notes());
   const std::vector<Contender> field = contenders(job.config.backend, backends);
   show_status("taking the first steps on reference");
-  const RunOptions options{job.config.output_dir, arguments.overwrite, arguments.log_interval};
+  const RunOptions options{job.config.output.dir, arguments.overwrite, {arguments.log_interval}};
+  catch_stop_signals();
   const Comparison comparison = compare(std::move(job), field, options, display);
+  if (stop_signal() != 0) {
+    const std::optional<RunResult>& last = comparison.outcomes.back().run;
+    if (last && !last->finished) print(stderr, "\n" + how_to_resume(*last));
+    return 128 + stop_signal();
+  }
 
   std::vector<std::vector<std::string>> rows = {
       {"backend", "device", "start-up", "epoch", "total", "speed-up", "accuracy",

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/error.hpp"
 #include "base/machine.hpp"
 #include "base/text.hpp"
@@ -55,9 +53,7 @@ Config load_config(const ConfigArguments& arguments) {
   if (arguments.gpu) {
     config.backend.settings.demand = *arguments.gpu < 0 ? DeviceKind::cpu : DeviceKind::gpu;
     // The flag wins over a backend of the other kind in the file, and the run says so.
-    if (std::ranges::count(overrides, "backend", &Override::path) == 0) {
-      config.backend.candidates.emplace_back(any_backend);
-    }
+    if (!arguments.overrides_key("backend")) config.backend.candidates.emplace_back(any_backend);
   }
   return config;
 }

@@ -38,7 +38,7 @@ int init_command(const std::string& recipe) {
   fs::copy_file(source, copy, problem);
   if (problem) throw Error(Fault::failed, "cannot write " + copy + ": " + problem.message());
   fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add, problem);
-  print(stdout, fmt::format("Wrote {0}. Edit it, then: tenon run {0}\n", copy));
+  print(stdout, fmt::format("Wrote {0}. Edit it, then: {1} run {0}\n", copy, this_command()));
   return 0;
 }
 

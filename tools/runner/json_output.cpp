@@ -16,7 +16,8 @@ json or_null(const std::string& text) { return text.empty() ? json() : json(text
 json or_null(std::optional<double> number) { return number ? json(*number) : json(); }
 
 json fields_of(const RunResult& result) {
-  const std::optional<Metrics>& last = result.epochs.back().validation;
+  const std::optional<Metrics> last =
+      result.finished ? result.epochs.back().validation : std::nullopt;
   json ops = json::array();
   for (const Share& share : result.shares) {
     ops.push_back({{"backend", share.backend}, {"ops", share.ops}});
@@ -26,9 +27,10 @@ json fields_of(const RunResult& result) {
           {"threads", result.threads},
           {"placement", ops},
           {"output_dir", std::filesystem::absolute(result.folder).string()},
+          {"finished", result.finished},
           {"accuracy", last ? json(last->accuracy()) : json()},
           {"startup_s", result.startup_seconds},
-          {"epoch_s", result.epoch_seconds},
+          {"epoch_s", result.epoch_seconds > 0 ? json(result.epoch_seconds) : json()},
           {"total_s", result.total_seconds},
           {"epochs", json::parse(log_json(result.epochs))}};
 }
@@ -72,6 +74,29 @@ std::string to_json(const std::vector<BackendReport>& reports) {
                         {"devices", devices}});
   }
   return document(backends);
+}
+
+std::string to_json(const CheckReport& report) {
+  using Kind = conformance::Verdict::Kind;
+  json checks = json::array();
+  for (const auto& [check, verdict, repeat] : report.findings) {
+    const char* outcome = verdict.kind == Kind::passed ? "passed" : "failed";
+    checks.push_back({{"kind", check.is_op ? "op" : "network"},
+                      {"name", check.name},
+                      {"precision", precision_names.at(check.precision)},
+                      {"result", verdict.kind == Kind::unsupported ? "unsupported" : outcome},
+                      {"detail", or_null(verdict.detail)},
+                      {"repeat", repeat}});
+  }
+  json times = json::array();
+  for (const OpTime& time : report.times) {
+    times.push_back({{"op", time.op},
+                     {"case", time.title},
+                     {"seconds", or_null(time.seconds)},
+                     {"baseline_seconds", or_null(time.baseline_seconds)}});
+  }
+  return document(
+      {{"backend", report.backend}, {"ok", report.passed()}, {"checks", checks}, {"times", times}});
 }
 
 }  // namespace tenon::runner

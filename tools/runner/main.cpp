@@ -50,6 +50,8 @@ class CommandLine {
     add_config(*run_);
     add_shorthand(*run_, backend_flag);
     add_run_flags(*run_);
+    run_->add_option("-r,--resume", arguments_.resume, "go on from a snapshot, or a run's folder")
+        ->type_name("PATH");
 
     compare_ = command("compare", "Run a config on each backend: speed, accuracy and agreement",
                        "compare mnist-lenet -e 2");
@@ -68,10 +70,18 @@ class CommandLine {
     describe_->add_flag("--program", with_program_, "also print the ops and the backend's plan");
 
     init_ = command("init", "Copy a recipe here to edit, or list the recipes", "init mnist-lenet");
-    init_->add_option("RECIPE", recipe_, "the recipe's name")->type_name("");
+    init_->add_option("RECIPE", name_, "the recipe's name")->type_name("");
 
     list_ = command("backends", "List the backends, and their devices or problems", "backends");
-    add_json(*list_);
+    add_json(*list_, arguments_.json);
+
+    check_ = command("check", "Test a backend against `reference`, op by op and in training",
+                     "check build/tenon-backend-mine.so --op linear");
+    add_check_flags(*check_);
+
+    new_backend_ =
+        command("new-backend", "Write a working backend project into ./NAME", "new-backend mine");
+    new_backend_->add_option("NAME", name_, "the backend's name")->type_name("")->required();
   }
 
   int execute(int argc, char** argv) {
@@ -90,8 +100,10 @@ class CommandLine {
     if (*run_) return run_command(arguments_);
     if (*compare_) return compare_command(arguments_, backends_);
     if (*describe_) return describe_command(arguments_, with_program_);
-    if (*init_) return init_command(recipe_);
+    if (*init_) return init_command(name_);
     if (*list_) return backends_command(arguments_.json);
+    if (*check_) return check_command(check_arguments_);
+    if (*new_backend_) return new_backend_command(name_);
     print(stderr, app_.help());
     return static_cast<int>(Fault::bad_input);
   }
@@ -125,15 +137,45 @@ class CommandLine {
 
   void add_run_flags(CLI::App& command) {
     add_shorthand(command, out_flag);
+    const auto snapshot_every = [this](const std::string& value) {
+      // -1 is how Chainer's example asks for a snapshot at the end only.
+      shorthands_.push_back(
+          {"--frequency " + value, "output.snapshot_every", value == "-1" ? "null" : value});
+    };
+    command
+        .add_option_function<std::string>("-f,--frequency", snapshot_every,
+                                          "write a snapshot every N epochs, not only at the end")
+        ->type_name("N");
     command.add_flag("--overwrite", arguments_.overwrite, "replace a run that the folder holds");
     command.add_option("--log-interval", arguments_.log_interval, "print the loss every N steps")
         ->type_name("N")
         ->check(CLI::Range(1, INT32_MAX).description(""));
-    add_json(command);
+    add_json(command, arguments_.json);
   }
 
-  void add_json(CLI::App& command) {
-    command.add_flag("--json", arguments_.json, "print the result as one JSON document");
+  void add_check_flags(CLI::App& command) {
+    CheckArguments& into = check_arguments_;
+    command.add_option("BACKEND", into.backend, "a backend's name, or a path to one")
+        ->type_name("")
+        ->required();
+    command.add_option("--op", into.only, "check only this op or network")->type_name("NAME");
+    command.add_flag("--bench", into.bench, "also time each op beside openblas-cpu");
+    command.add_option("--seed", into.seed, "decides the cases (default: 1)")->type_name("N");
+    command.add_option("--device", into.device, "which GPU (default: 0)")->type_name("N");
+    command.add_option("--option", into.options, "one of its backend_options; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false)
+        ->take_all();
+    command
+        .add_option("--timeout", into.timeout_seconds,
+                    "a case that takes longer has hung (default: 20)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.01, 86400.0).description(""));
+    add_json(command, into.json);
+  }
+
+  static void add_json(CLI::App& command, bool& json) {
+    command.add_flag("--json", json, "print the result as one JSON document");
   }
 
   Error usage_error(const std::string& cause) {
@@ -157,12 +199,13 @@ class CommandLine {
   }
 
   CLI::App app_{"Tenon trains small neural networks on the backend that a config names.", "tenon"};
-  CLI::App *run_, *compare_, *describe_, *init_, *list_;
+  CLI::App *run_, *compare_, *describe_, *init_, *list_, *check_, *new_backend_;
   RunArguments arguments_;
+  CheckArguments check_arguments_;
   std::vector<std::string> assignments_;
   std::vector<Override> shorthands_;
   std::vector<std::string> backends_;
-  std::string recipe_;
+  std::string name_;  // of a recipe, or of a new backend
   bool with_program_ = false;
 };
 
@@ -178,6 +221,9 @@ int main(int argc, char** argv) {
   using namespace tenon;
   // A reader that goes away, as in `tenon run ... | head`, must not end the training.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // A file that outgrows its limit is a failed write like any other.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  runner::keep_standard_streams_open();
   try {
     return runner::CommandLine().execute(argc, argv);
   } catch (const Error& error) {

@@ -5,28 +5,49 @@
 #include "configs.hpp"
 #include "json_output.hpp"
 #include "run_display.hpp"
+#include "signals.hpp"
 #include "terminal.hpp"
 
 namespace tenon::runner {
+namespace {
+
+std::string summary(const RunResult& result) {
+  std::vector<std::vector<std::string>> rows;
+  if (const std::optional<Metrics>& last = result.epochs.back().validation) {
+    rows.push_back({"correct", fmt::format("{}/{} ({:.2f}%) of the validation samples",
+                                           last->correct, last->rows, 100 * last->accuracy())});
+  }
+  if (result.epoch_seconds > 0) {
+    rows.push_back(
+        {"time", fmt::format("{} in all: {} to start, {} an epoch", duration(result.total_seconds),
+                             duration(result.startup_seconds), duration(result.epoch_seconds))});
+  }
+  rows.push_back({"files", result.folder.string()});
+  return table(rows, "ll");
+}
+
+}  // namespace
 
 int run_command(const RunArguments& arguments) {
   RunDisplay display(arguments.json ? stderr : stdout, arguments);
-  const Job job = load_job(load_config(arguments), display.notes());
-  const RunResult result =
-      run(job, {job.config.output_dir, arguments.overwrite, arguments.log_interval}, display);
-
-  std::vector<std::vector<std::string>> summary;
-  if (const std::optional<Metrics>& last = result.epochs.back().validation) {
-    summary.push_back({"correct", fmt::format("{}/{} ({:.2f}%) of the validation samples",
-                                              last->correct, last->rows, 100 * last->accuracy())});
+  Config config = load_config(arguments);
+  if (arguments.resume) {
+    config.model.weights.reset();  // the snapshot has later ones
+    if (!arguments.overrides_key("output.dir")) config.output.dir.reset();
   }
-  summary.push_back(
-      {"time", fmt::format("{} in all: {} to start, {} an epoch", duration(result.total_seconds),
-                           duration(result.startup_seconds), duration(result.epoch_seconds))});
-  summary.push_back({"files", result.folder.string()});
-  display.say("\n" + table(summary, "ll"));
+  const Job job = load_job(std::move(config), display.notes());
+  catch_stop_signals();
+  const RunResult result = run(
+      job, {job.config.output.dir, arguments.overwrite, {arguments.log_interval}, arguments.resume},
+      display);
+
+  if (result.finished) {
+    display.say("\n" + summary(result));
+  } else {
+    print(stderr, "\n" + how_to_resume(result));
+  }
   if (arguments.json) print(stdout, to_json(result));
-  return 0;
+  return result.finished ? 0 : 128 + stop_signal();
 }
 
 }  // namespace tenon::runner

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "signals.hpp"
 #include "terminal.hpp"
 
 namespace tenon::runner {
@@ -39,6 +40,14 @@ std::string describe_data(const Dataset& data) {
       to_string(data.preprocessing.shape), counted(std::ssize(data.classes), "class"));
 }
 
+std::string how_to_resume(const RunResult& result) {
+  return fmt::format("Stopped after step {}, and wrote a snapshot. To go on:\n  {} run {} -r {}\n",
+                     result.step, this_command(), shell_quoted(result.folder / "config.yaml"),
+                     shell_quoted(result.folder));
+}
+
+bool RunDisplay::wants_to_stop() { return stop_signal() != 0; }
+
 void RunDisplay::say(const std::string& text) const { print(out_, text); }
 
 void RunDisplay::note(const std::string& text) { print_note(text); }
@@ -46,6 +55,7 @@ void RunDisplay::note(const std::string& text) { print_note(text); }
 void RunDisplay::started(const Job& job, const Trainer& trainer) {
   epochs_ = job.config.epochs;
   rows_per_epoch_ = job.data.train.rows();
+  steps_per_epoch_ = job.steps_per_epoch();
   logged_ = {};
   const Optimizer& optimizer = job.config.optimizer;
   std::vector<std::vector<std::string>> facts = {{"backend", describe_backend(trainer.backend())}};
@@ -66,20 +76,22 @@ void RunDisplay::started(const Job& job, const Trainer& trainer) {
 }
 
 void RunDisplay::progressed(const Progress& progress) {
-  const int64_t rows = (progress.epoch - 1) * rows_per_epoch_ + progress.so_far.rows;
   if (log_interval_ > 0 && progress.step % log_interval_ == 0) {
     const Metrics before = logged_.epoch == progress.epoch ? logged_.so_far : Metrics{};
     print(stderr, fmt::format("epoch {} [{}/{}]  step {}  loss {:.6f}\n", progress.epoch,
                               progress.so_far.rows, rows_per_epoch_, progress.step,
-                              step_loss(before, progress.so_far)));
+                              loss_between(before, progress.so_far)));
     logged_ = progress;
   }
   const double done =
       static_cast<double>(progress.step) / static_cast<double>(progress.total_steps);
-  show_status(fmt::format("{} {:3.0f}%  epoch {}/{}  {} samples/s  {} left", bar(done), 100 * done,
-                          progress.epoch, epochs_,
-                          grouped(std::llround(static_cast<double>(rows) / progress.seconds)),
-                          duration(progress.seconds * (1 - done) / done)));
+  const double step_seconds =
+      progress.seconds / static_cast<double>(progress.step - progress.first_step);
+  const double epoch_seconds = step_seconds * static_cast<double>(steps_per_epoch_);
+  show_status(fmt::format(
+      "{} {:3.0f}%  epoch {}/{}  {} samples/s  {} left", bar(done), 100 * done, progress.epoch,
+      epochs_, grouped(std::llround(static_cast<double>(rows_per_epoch_) / epoch_seconds)),
+      duration(step_seconds * static_cast<double>(progress.total_steps - progress.step))));
 }
 
 void RunDisplay::finished_epoch(const EpochRecord& record) {

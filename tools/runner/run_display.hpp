@@ -13,6 +13,9 @@ std::string describe_device(const Device& device);
 std::string describe_backend(const Backend& backend);
 std::string describe_data(const Dataset& data);
 
+// For a run that a signal stopped.
+std::string how_to_resume(const RunResult& result);
+
 class RunDisplay : public Observer {
  public:
   RunDisplay(std::FILE* out, const RunArguments& arguments)
@@ -22,6 +25,7 @@ class RunDisplay : public Observer {
   void started(const Job& job, const Trainer& trainer) override;
   void progressed(const Progress& progress) override;
   void finished_epoch(const EpochRecord& record) override;
+  bool wants_to_stop() override;
 
   void say(const std::string& text) const;
 
@@ -30,6 +34,7 @@ class RunDisplay : public Observer {
   int64_t log_interval_;
   int64_t epochs_ = 0;
   int64_t rows_per_epoch_ = 0;
+  int64_t steps_per_epoch_ = 0;
   Progress logged_{};  // at the last line of --log-interval
 };
 

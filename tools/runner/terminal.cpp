@@ -1,5 +1,6 @@
 #include "terminal.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -7,6 +8,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
+#include <sstream>
 #include <string_view>
 
 namespace tenon::runner {
@@ -39,6 +42,12 @@ size_t width(const std::string& text) {
 
 }  // namespace
 
+void keep_standard_streams_open() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);  // takes the lowest free number
+  }
+}
+
 void print(std::FILE* stream, const std::string& text) {
   if (can_redraw()) put(stderr, erase_line);
   put(stream, text);
@@ -69,6 +78,32 @@ std::string duration(double seconds) {
   const long long whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
   return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+std::string shell_quoted(const std::string& word) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("+,-./:=@_").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string this_command() {
+  namespace fs = std::filesystem;
+  std::error_code unknown;
+  const fs::path self = fs::read_symlink("/proc/self/exe", unknown);
+  if (unknown) return "tenon";
+  std::istringstream folders{std::string(variable("PATH"))};
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path found = fs::path(folder) / "tenon";
+    if (!fs::exists(found, unknown)) continue;
+    if (fs::equivalent(found, self, unknown)) return "tenon";
+    break;
+  }
+  return shell_quoted(self);
 }
 
 std::string table(const std::vector<std::vector<std::string>>& rows, const std::string& alignment) {

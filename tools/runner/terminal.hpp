@@ -7,6 +7,10 @@
 
 namespace tenon::runner {
 
+// Puts /dev/null in the place of a standard stream that is closed. Otherwise the next file to be
+// opened would take its number, and be printed into.
+void keep_standard_streams_open();
+
 // Flushed at once. A stream that fails is no reason to stop a run, so errors are ignored.
 void print(std::FILE* stream, const std::string& text);
 
@@ -17,6 +21,11 @@ void print_error(const std::string& cause, const std::string& hint = {});
 void show_status(const std::string& line);
 
 std::string duration(double seconds);  // 42 ms; 3.14 s; 2 min 05 s
+
+std::string shell_quoted(const std::string& word);
+
+// What to type to start this program: `tenon` if that finds it, or else its path.
+std::string this_command();
 
 // Columns as wide as their cells. `alignment` has an 'l' or an 'r' for each.
 std::string table(const std::vector<std::vector<std::string>>& rows, const std::string& alignment);

@@ -1,6 +1,7 @@
 #include "base/array.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "base/text.hpp"
@@ -93,6 +94,10 @@ Array Array::reshaped(Shape shape) && {
 
 void Array::require(Type type) const {
   if (type != type_) throw std::logic_error(to_string(type_) + " read as " + to_string(type));
+}
+
+bool all_finite(const Array& reals) {
+  return std::ranges::all_of(reals.as<float>(), [](float x) { return std::isfinite(x); });
 }
 
 }  // namespace tenon

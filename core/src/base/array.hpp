@@ -3,6 +3,7 @@
 
 #include <tenon/ops.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -85,5 +86,7 @@ class Array {
   size_t size_ = 0;
   std::unique_ptr<std::byte[]> data_;
 };
+
+bool all_finite(const Array& reals);  // of f32
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,7 +69,10 @@ uint32_t usable_cpus() {
 
 void require_memory(uint64_t bytes, const std::string& what, const std::string& hint) {
   const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  const uint64_t usable = std::min(installed, cgroup_limits().memory);
+  rlimit address_space{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &address_space);
+  const auto usable =
+      std::min<uint64_t>({installed, cgroup_limits().memory, address_space.rlim_cur});
   if (bytes <= usable) return;
   throw Error(Fault::bad_input,
               fmt::format("{} needs {} of memory, but this process may use {}", what,

@@ -117,12 +117,16 @@ double Value::real(Range range) const {
   return *number;
 }
 
-std::filesystem::path Value::path() const {
+std::filesystem::path Value::expanded() const {
   if (node_->kind != Kind::scalar) expected("a path");
   std::string written = text();
   const char* home = std::getenv("HOME");
   if (written.starts_with("~/") && home != nullptr) written.replace(0, 1, home);
-  const std::filesystem::path joined = blame().source->folder / written;
+  return written;
+}
+
+std::filesystem::path Value::path() const {
+  const std::filesystem::path joined = blame().source->folder / expanded();
   std::error_code unreadable;
   std::filesystem::path path = std::filesystem::weakly_canonical(joined, unreadable);
   if (unreadable) path = joined;

@@ -50,7 +50,8 @@ class Value {
   [[nodiscard]] int64_t integer(int64_t least,
                                 int64_t most = std::numeric_limits<int32_t>::max()) const;
   [[nodiscard]] double real(Range range) const;
-  [[nodiscard]] std::filesystem::path path() const;
+  [[nodiscard]] std::filesystem::path expanded() const;  // a path, with ~ replaced
+  [[nodiscard]] std::filesystem::path path() const;      // the same, made absolute from its source
 
   // Its place among `names`, whatever its case.
   [[nodiscard]] size_t index_in(const std::vector<std::string>& names) const;

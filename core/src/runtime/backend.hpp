@@ -47,6 +47,7 @@ class Backend {
   ~Backend();
 
   [[nodiscard]] std::string name() const { return plugin_.table.name; }
+  [[nodiscard]] const Plugin& plugin() const { return plugin_; }
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] uint32_t threads() const { return settings_.threads; }
   [[nodiscard]] bool takes_host_memory() const;

@@ -65,6 +65,23 @@ Plugin load_file(const fs::path& file) {
   return adopt_backend(reinterpret_cast<decltype(&tenon_plugin_query)>(query), file);
 }
 
+Plugin load_first(const std::string& name, const std::vector<fs::path>& files) {
+  Plugin plugin = load_file(files.front());
+  const std::string used = plugin.file.string();
+  for (const fs::path& file : files) {
+    std::error_code unreadable;
+    if (fs::equivalent(file, plugin.file, unreadable)) continue;
+    plugin.remarks.push_back(fmt::format("two plugins are named '{}': {} comes first and hides {}",
+                                         name, used, file.string()));
+  }
+  if (name != plugin.table.name) {
+    plugin.remarks.push_back(
+        fmt::format("{} calls itself '{}', which is the name that output and backend_options use",
+                    used, plugin.table.name));
+  }
+  return plugin;
+}
+
 }  // namespace
 
 std::vector<fs::path> plugin_folders(std::vector<fs::path> configured) {
@@ -96,12 +113,13 @@ Plugin load_backend(const std::string& name_or_path, const std::vector<fs::path>
   if (is_path(name_or_path)) return load_file(fs::absolute(name_or_path).lexically_normal());
 
   const std::string file = fmt::format("{}{}{}", file_prefix, name_or_path, file_suffix);
-  std::vector<std::string> tried;
+  std::vector<fs::path> found;
   for (const fs::path& folder : folders) {
     std::error_code unreadable;
-    if (fs::exists(folder / file, unreadable)) return load_file(folder / file);
-    tried.push_back(folder);
+    if (fs::exists(folder / file, unreadable)) found.push_back(folder / file);
   }
+  if (!found.empty()) return load_first(name_or_path, found);
+  const std::vector<std::string> tried(folders.begin(), folders.end());
   throw Error(
       Fault::backend_unusable, fmt::format("there is no {} in {}", file, join(tried, ", or in ")),
       name_or_path.ends_with(file_suffix) ? fmt::format("a path needs a slash: ./{}", name_or_path)
@@ -112,6 +130,15 @@ Plugin adopt_backend(decltype(&tenon_plugin_query) query, const fs::path& file) 
   static constexpr tenon_host host{sizeof(tenon_host), TENON_VERSION};
   const auto* table = static_cast<const tenon_backend*>(query(TENON_BACKEND_INTERFACE, &host));
   if (table == nullptr) {
+    for (int major = 2; major < 10; ++major) {
+      const std::string later = fmt::format("tenon.backend/{}", major);
+      if (query(later.c_str(), &host) == nullptr) continue;
+      refuse(file,
+             fmt::format(
+                 "is for another major version of the ABI: it offers {}, and this Tenon needs {}",
+                 later, TENON_BACKEND_INTERFACE),
+             "use a newer Tenon, or build the plugin against this one's headers");
+    }
     refuse(file, "is a Tenon plugin, but does not offer " TENON_BACKEND_INTERFACE,
            "it is another kind of plugin, or was written for another major version of the ABI");
   }

@@ -82,6 +82,7 @@ Backends select_backends(const BackendRequest& request, const Program& program, 
       std::unique_ptr<Backend> backend = open(candidate, request);
       place_ops(program, *backend, fallback.get());
       for (const std::string& refusal : refusals) note("passed over " + refusal);
+      for (const std::string& remark : backend->plugin().remarks) note(remark);
       return {std::move(backend), std::move(fallback)};
     } catch (const Error& error) {
       if (error.fault() != Fault::backend_unusable || candidates.size() == 1) {

@@ -3,42 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "config/meaning.hpp"
 
 namespace tenon {
 namespace {
 
-using json = nlohmann::ordered_json;
+using json = nlohmann::json;
 
 constexpr const char* model_format = "1";
-
-// What the nodes were read as, so with their variables replaced.
-json meaning_of(const Node& node) {
-  if (node.kind == Node::Kind::scalar) {
-    return std::visit(
-        []<class T>(const T& value) {
-          if constexpr (std::is_same_v<T, std::monostate>) {
-            return json();
-          } else {
-            return json(value);
-          }
-        },
-        node.meaning);
-  }
-  json result = node.kind == Node::Kind::list ? json::array() : json::object();
-  for (const Node& child : node.children) {
-    if (result.is_array()) {
-      result.push_back(meaning_of(child));
-    } else {
-      result[child.key] = meaning_of(child);
-    }
-  }
-  return result;
-}
 
 }  // namespace
 
@@ -51,7 +27,7 @@ void write_model(const std::filesystem::path& file, Tensors weights, const Node&
                               {"std", input.deviation}};
   write_safetensors(file, {std::move(weights),
                            {{"tenon.model", model_format},
-                            {"tenon.layers", meaning_of(layers).dump()},
+                            {"tenon.layers", meaning_as_json(layers)},
                             {"tenon.preprocessing", preprocessing.dump()},
                             {"tenon.classes", json(data.classes).dump()}}});
 }
@@ -77,7 +53,7 @@ Tensors read_weights(const std::filesystem::path& file, const Model& model) {
                          to_string(values.type()), to_string(values.shape()),
                          to_string(parameter.shape)));
     }
-    if (!std::ranges::all_of(values.as<float>(), [](float x) { return std::isfinite(x); })) {
+    if (!all_finite(values)) {
       refuse(fmt::format("has a value in '{}' that is not finite", parameter.name));
     }
   }

@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "storage/snapshot.hpp"
 #include "storage/whole_file.hpp"
 
 namespace tenon {
@@ -65,31 +66,46 @@ fs::path RunFolder::next_numbered(const fs::path& parent) {
   }
 }
 
-RunFolder::RunFolder(fs::path path, bool overwrite) : path_(std::move(path)) {
+RunFolder::RunFolder(fs::path path, Occupant occupant) : path_(std::move(path)) {
   create(path_);
   // The kernel drops the lock with the process, however that ends.
   lock_ = Descriptor(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error(Fault::bad_input, "another run is writing to " + path_.string(), choose_another);
   }
-  clear(overwrite);
+  take_over(occupant);
 }
 
-void RunFolder::clear(bool overwrite) const {
+void RunFolder::take_over(Occupant occupant) const {
   std::string first_line;
   std::ifstream stream(config());
   const bool holds_a_run = std::getline(stream, first_line) && first_line.starts_with(signature);
-  if (holds_a_run && !overwrite) {
+  if (holds_a_run && occupant == Occupant::refuse) {
     throw Error(Fault::bad_input, path_.string() + " holds another run",
-                "name another folder with -o, or replace that run with --overwrite");
+                "name another folder with -o, go on with -r, or replace it with --overwrite");
+  }
+
+  std::vector<fs::path> files;
+  if (occupant != Occupant::resume) {
+    for (const auto& snapshot : snapshot_files(path_)) files.push_back(snapshot.second);
   }
   // The config goes last: until then it vouches for the others.
-  for (const fs::path& file : {model(), log(), config()}) {
-    if (holds_a_run) fs::remove(file);
-    if (!fs::exists(fs::symlink_status(file))) continue;
+  files.insert(files.end(), {model(), log(), config()});
+  for (const fs::path& file : files) {
+    if (holds_a_run && occupant == Occupant::replace) fs::remove(file);
+    if (holds_a_run || !fs::exists(fs::symlink_status(file))) continue;
     throw Error(Fault::bad_input,
-                fmt::format("a run would replace {}, which Tenon did not write", file.string()),
+                fmt::format("{} is in the way, and no config.yaml shows it to be of a Tenon run",
+                            file.string()),
                 choose_another);
+  }
+  remove_partial_files(path_);
+}
+
+void RunFolder::prune_snapshots(int64_t step, int64_t keep) const {
+  const std::map<int64_t, fs::path> files = snapshot_files(path_);
+  for (auto file = files.rbegin(); file != files.rend(); ++file) {
+    if (file->first > step || keep-- <= 0) fs::remove(file->second);
   }
 }
 

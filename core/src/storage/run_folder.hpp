@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
 
 #include "storage/descriptor.hpp"
@@ -11,23 +10,29 @@ namespace tenon {
 
 class RunFolder {
  public:
+  // What to do about a run that the folder already holds.
+  enum class Occupant { refuse, replace, resume };
+
   // The next of result/001, result/002, ..., with result/latest pointing to it.
   static std::filesystem::path next_numbered(const std::filesystem::path& parent = "result");
 
-  // Creates the folder if need be. One that holds another run is refused, unless `overwrite`
-  // allows that run's files to be removed. Files that Tenon did not write are never touched.
-  RunFolder(std::filesystem::path path, bool overwrite);
+  // Creates the folder if need be. Files that Tenon did not write are never touched.
+  RunFolder(std::filesystem::path path, Occupant occupant);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::filesystem::path config() const { return path_ / "config.yaml"; }
   [[nodiscard]] std::filesystem::path log() const { return path_ / "log"; }
   [[nodiscard]] std::filesystem::path model() const { return path_ / "model.safetensors"; }
 
   // A run's first file, whose first line is what marks the folder as Tenon's.
   void write_config(const std::string& yaml) const;
 
+  // Leaves the `keep` newest snapshots up to `step`. Later ones are of a run that was abandoned for
+  // an earlier snapshot, and would be taken for this run's newest.
+  void prune_snapshots(int64_t step, int64_t keep) const;
+
  private:
-  [[nodiscard]] std::filesystem::path config() const { return path_ / "config.yaml"; }
-  void clear(bool overwrite) const;
+  void take_over(Occupant occupant) const;
 
   std::filesystem::path path_;
   Descriptor lock_;

@@ -12,6 +12,8 @@
 namespace tenon {
 namespace {
 
+constexpr const char* partial_prefix = ".tenon-partial-";
+
 bool write_all(int file, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(file, bytes.data(), bytes.size());
@@ -25,17 +27,26 @@ bool write_all(int file, std::span<const std::byte> bytes) {
 
 void write_whole(const std::filesystem::path& file,
                  const std::vector<std::span<const std::byte>>& parts) {
-  const std::filesystem::path partial =
-      file.parent_path() / ("." + file.filename().string() + ".partial");
+  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path();
+  const std::filesystem::path partial = folder / (partial_prefix + file.filename().string());
   const Descriptor output(::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   bool sound = output.number() >= 0;
   for (const auto& part : parts) sound = sound && write_all(output.number(), part);
   if (sound && ::fsync(output.number()) == 0 && std::rename(partial.c_str(), file.c_str()) == 0) {
+    // The new name must last before anything older is removed. Not every file system can do this.
+    ::fsync(Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).number());
     return;
   }
   const std::string cause = std::generic_category().message(errno);
   ::unlink(partial.c_str());
   throw Error(Fault::failed, "cannot write " + file.string() + ": " + cause);
+}
+
+void remove_partial_files(const std::filesystem::path& folder) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with(partial_prefix))
+      ::unlink(entry.path().c_str());
+  }
 }
 
 }  // namespace tenon

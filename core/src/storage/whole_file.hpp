@@ -12,6 +12,9 @@ namespace tenon {
 void write_whole(const std::filesystem::path& file,
                  const std::vector<std::span<const std::byte>>& parts);
 
+// Removes what processes that were killed inside write_whole left in a folder.
+void remove_partial_files(const std::filesystem::path& folder);
+
 inline void write_whole(const std::filesystem::path& file, std::string_view text) {
   write_whole(file, {std::as_bytes(std::span(text))});
 }

@@ -23,8 +23,9 @@ void take_first_steps(const Job& job, Observer& observer, Outcome& outcome) {
   const Stopwatch watch;
   for (Metrics before; trainer.step() < steps;) {
     if (trainer.step() >= fewest_steps && watch.seconds() > patience_seconds) break;
+    if (observer.wants_to_stop()) break;
     const Metrics after = trainer.train(1);
-    outcome.first_losses.push_back(step_loss(before, after));
+    outcome.first_losses.push_back(loss_between(before, after));
     before = after;
   }
 }
@@ -82,7 +83,7 @@ Comparison compare(Job job, const std::vector<Contender>& contenders, RunOptions
   Comparison comparison;
   comparison.tolerance = precision == TENON_PRECISION_FP32 ? 1e-3 : 5e-2;
   comparison.folder = options.folder ? *options.folder : RunFolder::next_numbered();
-  options.single_steps = most_steps;
+  options.pacing.single_steps = most_steps;
 
   for (const Contender& contender : contenders) {
     Outcome outcome{contender.backend};
@@ -105,6 +106,7 @@ Comparison compare(Job job, const std::vector<Contender>& contenders, RunOptions
       outcome.fault = error.fault();
     }
     comparison.outcomes.push_back(std::move(outcome));
+    if (observer.wants_to_stop()) break;
   }
   measure_agreement(comparison);
   measure_speedups(comparison.outcomes);

@@ -62,13 +62,15 @@ BackendRequest read_backend_request(Section& root) {
   return request;
 }
 
-void read_output(Section& root, Node& tree, Config& config) {
-  const std::optional<Value> value = root.find("output");
-  if (!value) return;
-  Section output = value->section();
-  if (const auto dir = output.find("dir")) config.output_dir = dir->text();
-  output.finish();
-  tree.children.remove_if([](const Node& entry) { return entry.key == "output"; });
+OutputSettings read_output(const Value& value) {
+  OutputSettings output;
+  Section keys = value.section();
+  if (const auto dir = keys.find("dir")) output.dir = dir->expanded();
+  if (const auto every = keys.find("snapshot_every")) output.snapshot_every = every->integer(1);
+  output.keep = keys.get("keep", "3").integer(1);
+  keys.finish();
+  value.node().children.remove_if([](const Node& entry) { return entry.key == "dir"; });
+  return output;
 }
 
 }  // namespace
@@ -101,7 +103,7 @@ Config read_config(Node root, std::span<const Override> overrides) {
   config.batch_size = train.get("batch_size", "64").integer(1);
   train.finish();
 
-  read_output(keys, root, config);
+  config.output = read_output(keys.get("output", "{}"));
   keys.finish();
   require_flags_matter(variables);
   config.resolved = std::move(root);

@@ -14,6 +14,12 @@
 
 namespace tenon {
 
+struct OutputSettings {
+  std::optional<std::filesystem::path> dir;
+  int64_t snapshot_every = 0;  // in epochs; 0 for only at the end
+  int64_t keep = 0;
+};
+
 struct Config {
   BackendRequest backend;
   uint32_t precision;
@@ -24,7 +30,7 @@ struct Config {
   Schedule schedule;
   int64_t epochs;
   int64_t batch_size;
-  std::optional<std::filesystem::path> output_dir;
+  OutputSettings output;
   // With defaults filled in and paths absolute. It names no output folder, so it can run again.
   Node resolved;
 };

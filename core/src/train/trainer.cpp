@@ -28,6 +28,17 @@ int64_t validation_batch(const Job& job, DeviceKind device) {
   return std::min(std::max(fitting, job.batch_size()), job.data.validation->rows());
 }
 
+// What a step changes, apart from its counters and sums, which are not f32.
+std::vector<Tensor> learned_state(const Program& step) {
+  std::vector<Tensor> learned;
+  for (const tenon_op* op : step.ops()) {
+    for (Tensor tensor : writes_of(*op)) {
+      if (tensor->role == TENON_STATE && type_of(tensor) == Type::f32) learned.push_back(tensor);
+    }
+  }
+  return learned;
+}
+
 void note_stray_options(const BackendRequest& request, const std::string& chosen,
                         const Notes& note) {
   for (const auto& entry : request.options) {
@@ -107,16 +118,15 @@ void Trainer::Batches::launch(int64_t first, int64_t end) const {
   if (end > whole) last->launch(1);
 }
 
-void Trainer::rewind(const state_name::Split& split) {
-  state_.set<int64_t>(split.cursor, 0);
-  state_.set<double>(split.loss_sum, 0);
-  state_.set<int64_t>(split.correct, 0);
+void Trainer::set_metrics(const state_name::Split& split, const Metrics& so_far) {
+  state_.set(split.cursor, so_far.rows);
+  state_.set(split.loss_sum, so_far.loss_sum);
+  state_.set(split.correct, so_far.correct);
 }
 
-void Trainer::begin_epoch() {
+void Trainer::load_epoch() {
   const int64_t epoch = step_ / training_.count();
   const Config& config = job_.config;
-  rewind(state_name::train);
 
   Array schedule(Type::f32, {training_.count(), 2});
   const std::span<float> cells = schedule.as<float>();
@@ -138,7 +148,10 @@ void Trainer::begin_epoch() {
 Metrics Trainer::train(int64_t steps) {
   const int64_t first = step_ % training_.count();
   const int64_t end = first + std::min(steps, training_.count() - first);
-  if (first == 0) begin_epoch();
+  if (first == 0) {
+    set_metrics(state_name::train, {});
+    load_epoch();
+  }
   training_.launch(first, end);
   step_ += end - first;
 
@@ -149,18 +162,18 @@ Metrics Trainer::train(int64_t steps) {
                             bad_step / training_.count() + 1),
                 "lower optimizer.lr, or scale the inputs with data.mean and data.std");
   }
-  return metrics(state_name::train, std::min(end * training_.size, training_.rows));
+  return metrics(state_name::train, training_.rows_before(end));
 }
 
-Metrics Trainer::validate() {
-  rewind(state_name::validation);
-  validation_.launch(0, validation_.count());
+Metrics Trainer::validate(int64_t first, int64_t end) {
+  if (first == 0) set_metrics(state_name::validation, {});
+  validation_.launch(first, end);
   if (state_.get<int64_t>(state_name::first_bad_step) >= 0) {
     throw Error(Fault::failed,
                 fmt::format("the validation loss is not finite after step {}", step_),
                 "lower optimizer.lr");
   }
-  return metrics(state_name::validation, validation_.rows);
+  return metrics(state_name::validation, validation_.rows_before(end));
 }
 
 Metrics Trainer::metrics(const state_name::Split& split, int64_t rows) const {
@@ -173,6 +186,38 @@ Tensors Trainer::weights() const {
     weights.emplace(parameter.name, state_.read(parameter.name));
   }
   return weights;
+}
+
+Tensors Trainer::learned() const {
+  const Program step = training_step(job_, 1);
+  Tensors learned;
+  for (Tensor tensor : learned_state(step))
+    learned[step.name(tensor)] = state_.read(step.name(tensor));
+  return learned;
+}
+
+void Trainer::restore(const Snapshot& snapshot) {
+  const Program step = training_step(job_, 1);
+  for (Tensor tensor : learned_state(step)) {
+    const std::string& name = step.name(tensor);
+    const auto stored = snapshot.learned.find(name);
+    // A moment that the run did not have, such as a momentum added now, begins at zero.
+    const bool is_weight = std::ranges::count(job_.model.parameters(), name, &Parameter::name) > 0;
+    if (stored == snapshot.learned.end() && !is_weight) continue;
+    if (stored == snapshot.learned.end() || stored->second.type() != Type::f32 ||
+        stored->second.shape() != shape_of(tensor)) {
+      throw Error(Fault::bad_input,
+                  fmt::format("{} is damaged: it has no '{}' of {}", snapshot.file.string(), name,
+                              to_string(shape_of(tensor))));
+    }
+    state_.write(name, stored->second);
+  }
+  step_ = snapshot.position.step;
+  state_.set(state_name::step, step_);
+  Metrics so_far = snapshot.position.epoch_so_far;
+  so_far.rows = training_.rows_before(step_ % training_.count());  // never a cursor from a file
+  set_metrics(state_name::train, so_far);
+  load_epoch();
 }
 
 }  // namespace tenon

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "runtime/plan.hpp"
-#include "storage/log.hpp"
+#include "storage/snapshot.hpp"
 #include "train/job.hpp"
 #include "train/steps.hpp"
 
@@ -23,10 +23,17 @@ class Trainer {
   // metrics of that epoch so far. Throws if a loss was not finite.
   Metrics train(int64_t steps);
 
-  Metrics validate();
+  // Takes the validation steps from `first` up to `end`. Returns the metrics of this pass so far.
+  Metrics validate(int64_t first, int64_t end);
+  Metrics validate() { return validate(0, validation_steps()); }
+  [[nodiscard]] int64_t validation_steps() const { return validation_.count(); }
+
+  // Goes on from where a snapshot of the same job was taken.
+  void restore(const Snapshot& snapshot);
 
   [[nodiscard]] int64_t step() const { return step_; }
   [[nodiscard]] Tensors weights() const;
+  [[nodiscard]] Tensors learned() const;  // the weights and the optimizer's moments
   [[nodiscard]] const Backend& backend() const { return *backends_.primary; }
   [[nodiscard]] State& state() { return state_; }
   [[nodiscard]] const Plan& training_plan() const { return *training_.full; }
@@ -39,13 +46,14 @@ class Trainer {
     std::unique_ptr<Plan> full, last;
 
     [[nodiscard]] int64_t count() const { return (rows + size - 1) / size; }
+    [[nodiscard]] int64_t rows_before(int64_t batch) const { return std::min(batch * size, rows); }
     void launch(int64_t first, int64_t end) const;
   };
 
   void load_state();
   Batches plan(int64_t rows, int64_t size, Program (*make_step)(const Job&, int64_t));
-  void begin_epoch();
-  void rewind(const state_name::Split& split);
+  void load_epoch();  // its schedule and its order
+  void set_metrics(const state_name::Split& split, const Metrics& so_far);
   [[nodiscard]] Metrics metrics(const state_name::Split& split, int64_t rows) const;
 
   const Job& job_;

@@ -1,0 +1,168 @@
+#include "storage/snapshot.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/checksum.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view file_prefix = "snapshot_iter_";
+constexpr const char* format_version = "1";
+constexpr const char* version_key = "tenon.snapshot";
+constexpr const char* checksum_key = "tenon.checksum";
+
+// `position` and each row of `log` are f64, which holds any count that a run can reach exactly:
+// step, seconds, then loss sum, correct and rows for training and (in `log`) for validation.
+constexpr int64_t position_columns = 5;
+constexpr int64_t log_columns = 8;
+
+std::string checksum_of(const TensorFile& content) {
+  Checksum sum;
+  for (const auto& [key, value] : content.metadata) {
+    if (key == checksum_key) continue;
+    sum.add_text(key);
+    sum.add_text(value);
+  }
+  for (const auto& [name, values] : content.tensors) {
+    sum.add_text(name);
+    sum.add_text(to_string(values.type()));
+    sum.add(std::as_bytes(std::span(values.shape())));
+    sum.add(values.bytes());
+  }
+  return sum.hex();
+}
+
+void append(std::vector<double>& cells, const Metrics& metrics) {
+  cells.insert(cells.end(), {metrics.loss_sum, static_cast<double>(metrics.correct),
+                             static_cast<double>(metrics.rows)});
+}
+
+// Reads a snapshot's parts out of its file, and leaves the learned tensors.
+class Unpacker {
+ public:
+  explicit Unpacker(const fs::path& file) : file_(file), content_(read_safetensors(file)) {}
+
+  Snapshot unpack() && {
+    if (content_.metadata.contains("tenon.model")) {
+      fail("is a model, not a snapshot", "to start a new run from its weights, set model.weights");
+    }
+    if (!content_.metadata.contains(version_key)) fail("is not a Tenon snapshot");
+    if (text(version_key) != format_version) {
+      fail(fmt::format("is a snapshot of format {}, and this Tenon reads format {}",
+                       text(version_key), format_version),
+           "use the Tenon that wrote it, or a newer one");
+    }
+    if (text(checksum_key) != checksum_of(content_))
+      fail("is damaged: its checksum does not match");
+
+    const std::vector<double> at = take("position", position_columns);
+    if (std::ssize(at) != position_columns) fail("is damaged: it has no single position");
+    Position position{count(at[0]), metrics(&at[2]), at[1]};
+    const std::vector<double> log = take("log", log_columns);
+    for (size_t row = 0; row < log.size(); row += log_columns) {
+      EpochRecord record{std::ssize(position.log) + 1, count(log[row]), log[row + 1],
+                         metrics(&log[row + 2])};
+      if (count(log[row + 7]) > 0) record.validation = metrics(&log[row + 5]);
+      position.log.push_back(record);
+    }
+    return {position, std::move(content_.tensors), text("tenon.config"), text("tenon.data"), file_};
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& predicate, std::string hint = {}) const {
+    throw Error(Fault::bad_input, file_.string() + " " + predicate, std::move(hint));
+  }
+
+  [[nodiscard]] const std::string& text(const char* key) const {
+    const auto found = content_.metadata.find(key);
+    if (found == content_.metadata.end()) fail(fmt::format("is damaged: it has no {}", key));
+    return found->second;
+  }
+
+  std::vector<double> take(const char* name, int64_t columns) {
+    const auto table = content_.tensors.extract(name);
+    if (!table || table.mapped().type() != Type::f64 || table.mapped().shape().size() != 2 ||
+        table.mapped().shape()[1] != columns) {
+      fail(fmt::format("is damaged: it has no proper {}", name));
+    }
+    const std::span<double> cells = table.mapped().as<double>();
+    return {cells.begin(), cells.end()};
+  }
+
+  [[nodiscard]] int64_t count(double cell) const {
+    if (!(cell >= 0 && cell < 0x1p53)) fail(fmt::format("is damaged: it has a count of {}", cell));
+    return static_cast<int64_t>(cell);
+  }
+
+  [[nodiscard]] Metrics metrics(const double* cells) const {
+    return {cells[0], count(cells[1]), count(cells[2])};
+  }
+
+  fs::path file_;
+  TensorFile content_;
+};
+
+}  // namespace
+
+fs::path snapshot_file(const fs::path& folder, int64_t step) {
+  return folder / fmt::format("{}{}", file_prefix, step);
+}
+
+std::map<int64_t, fs::path> snapshot_files(const fs::path& folder) {
+  std::map<int64_t, fs::path> files;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(file_prefix)) continue;
+    const std::optional<int64_t> step = parse_integer(name.substr(file_prefix.size()));
+    if (step >= 0 && snapshot_file(folder, *step) == entry.path()) files[*step] = entry.path();
+  }
+  return files;
+}
+
+void write_snapshot(const fs::path& file, Snapshot snapshot) {
+  const Position& position = snapshot.position;
+  std::vector<double> at = {static_cast<double>(position.step), position.elapsed_seconds};
+  append(at, position.epoch_so_far);
+  std::vector<double> log;
+  for (const EpochRecord& record : position.log) {
+    log.insert(log.end(), {static_cast<double>(record.iteration), record.elapsed_seconds});
+    append(log, record.train);
+    append(log, record.validation.value_or(Metrics{}));
+  }
+
+  TensorFile content{std::move(snapshot.learned),
+                     {{version_key, format_version},
+                      {"tenon.config", snapshot.config},
+                      {"tenon.data", snapshot.data}}};
+  content.tensors["position"] = Array::of(at).reshaped({1, position_columns});
+  content.tensors["log"] = Array::of(log).reshaped({std::ssize(position.log), log_columns});
+  content.metadata[checksum_key] = checksum_of(content);
+  write_safetensors(file, content);
+}
+
+Snapshot read_snapshot(const fs::path& file_or_folder, const Notes& note) {
+  if (!fs::is_directory(file_or_folder)) return Unpacker(file_or_folder).unpack();
+  const std::map<int64_t, fs::path> files = snapshot_files(file_or_folder);
+  for (auto file = files.rbegin(); file != files.rend(); ++file) {
+    try {
+      return Unpacker(file->second).unpack();
+    } catch (const Error& error) {
+      note(fmt::format("passed over a snapshot: {}", error.what()));
+    }
+  }
+  throw Error(
+      Fault::bad_input,
+      fmt::format("{} has no {}snapshot", file_or_folder.string(), files.empty() ? "" : "sound "),
+      fs::exists(file_or_folder / "latest")
+          ? "name one run, such as " + (file_or_folder / "latest").string()
+          : "");
+}
+
+}  // namespace tenon

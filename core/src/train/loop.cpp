@@ -1,0 +1,68 @@
+#include "train/loop.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon {
+
+void Loop::SliceSize::adapt(int64_t taken, double seconds) {
+  constexpr double target_seconds = 0.1;
+  const double fitting = static_cast<double>(taken) * target_seconds / std::max(seconds, 1e-6);
+  steps = std::clamp<int64_t>(std::llround(fitting), 1, 4 * steps);
+}
+
+Loop::Loop(const Job& job, Trainer& trainer, Position start, Pacing pacing, Observer& observer)
+    : job_(job),
+      trainer_(trainer),
+      position_(std::move(start)),
+      pacing_(pacing),
+      observer_(observer),
+      first_step_(position_.step),
+      earlier_seconds_(position_.elapsed_seconds) {}
+
+bool Loop::finish_epoch() {
+  const int64_t epoch = std::ssize(position_.log) + 1;
+  while (position_.step < epoch * job_.steps_per_epoch()) {
+    if (observer_.wants_to_stop()) return false;
+    train_slice(epoch);
+  }
+
+  std::optional<Metrics> validation;
+  for (int64_t done = 0; done < trainer_.validation_steps();) {
+    if (observer_.wants_to_stop()) return false;
+    const int64_t steps = std::min(validation_slice_.steps, trainer_.validation_steps() - done);
+    const Stopwatch slice;
+    validation = trainer_.validate(done, done + steps);
+    validation_slice_.adapt(steps, slice.seconds());
+    done += steps;
+  }
+  position_.elapsed_seconds = earlier_seconds_ + clock_.seconds();
+  position_.log.push_back(
+      {epoch, position_.step, position_.elapsed_seconds, position_.epoch_so_far, validation});
+  return true;
+}
+
+void Loop::train_slice(int64_t epoch) {
+  const bool single = position_.step < pacing_.single_steps;
+  int64_t steps = single ? 1 : training_slice_.steps;
+  if (pacing_.report_every > 0) {
+    steps = std::min(steps, pacing_.report_every - position_.step % pacing_.report_every);
+  }
+  const Stopwatch slice;
+  const Metrics so_far = trainer_.train(steps);
+  training_slice_.adapt(trainer_.step() - position_.step, slice.seconds());
+  if (single) first_losses_.push_back(loss_between(position_.epoch_so_far, so_far));
+
+  position_.step = trainer_.step();
+  position_.epoch_so_far = so_far;
+  position_.elapsed_seconds = earlier_seconds_ + clock_.seconds();
+  observer_.progressed({epoch, position_.step, job_.config.epochs * job_.steps_per_epoch(),
+                        first_step_, clock_.seconds(), so_far});
+}
+
+double loss_between(const Metrics& before, const Metrics& after) {
+  if (after.rows <= before.rows) return after.loss();  // a new epoch has begun
+  return Metrics{after.loss_sum - before.loss_sum, 0, after.rows - before.rows}.loss();
+}
+
+}  // namespace tenon

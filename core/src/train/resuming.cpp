@@ -1,0 +1,106 @@
+#include "train/resuming.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/checksum.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "config/meaning.hpp"
+#include "config/yaml.hpp"
+
+namespace tenon {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+bool under(const std::string& path, std::initializer_list<std::string_view> roots) {
+  return std::ranges::any_of(roots, [&](std::string_view root) {
+    return path.starts_with(root) && (path.size() == root.size() || path[root.size()] == '.');
+  });
+}
+
+// The fingerprint speaks for where the data comes from, and variables for nothing but their uses.
+bool is_immaterial(const std::string& path) {
+  return under(path, {"data.dataset", "data.train", "data.validation", "data.limit", "vars",
+                      "model.weights", "output"});
+}
+
+bool defines_the_run(const std::string& path) {
+  return under(path, {"seed", "train.batch_size", "optimizer.type", "model", "data", "loss"});
+}
+
+// Read again by this version, so that both sides have the defaults of keys added since.
+Settings settings_of(const Snapshot& snapshot) {
+  const Source source{"the config in " + snapshot.file.string(), "/"};
+  Settings settings = settings_by_path(
+      read_config(parse_yaml(snapshot.config, std::make_shared<Source>(source))).resolved);
+  settings["data"] = snapshot.data;
+  return settings;
+}
+
+void check_position(const Snapshot& snapshot, const Job& job) {
+  const Position& at = snapshot.position;
+  const int64_t into_epoch = at.step - std::ssize(at.log) * job.steps_per_epoch();
+  if (into_epoch < 0 || into_epoch > job.steps_per_epoch()) {
+    throw Error(Fault::bad_input,
+                snapshot.file.string() + " is damaged: its step and its log do not agree");
+  }
+  if (into_epoch > 0 && std::ssize(at.log) >= job.config.epochs) {
+    throw Error(Fault::bad_input,
+                fmt::format("{} is in epoch {}, but the run is to have {}", snapshot.file.string(),
+                            at.log.size() + 1, counted(job.config.epochs, "epoch")),
+                "-e gives the new total");
+  }
+}
+
+}  // namespace
+
+std::string fingerprint(const Dataset& data) {
+  Checksum sum;
+  const auto add = [&](const Samples& samples) {
+    sum.add(samples.inputs.bytes());
+    sum.add(samples.labels.bytes());
+  };
+  add(data.train);
+  if (data.validation) add(*data.validation);
+  for (const std::string& name : data.classes) sum.add_text(name);
+  return fmt::format("{}+{} rows of {} with checksum {}", data.train.rows(),
+                     data.validation ? data.validation->rows() : 0,
+                     to_string(data.preprocessing.shape), sum.hex());
+}
+
+void check_resumable(const Snapshot& snapshot, const Job& job, const Notes& note) {
+  Settings before = settings_of(snapshot);
+  Settings now = settings_by_path(job.config.resolved);
+  now["data"] = fingerprint(job.data);
+
+  std::set<std::string> paths;
+  for (const Settings* side : {&before, &now}) {
+    for (const auto& setting : *side) paths.insert(setting.first);
+  }
+  std::string refused;
+  std::vector<std::string> applied;
+  for (const std::string& path : paths) {
+    const std::string& was = before.try_emplace(path, "not set").first->second;
+    const std::string& is = now.try_emplace(path, "not set").first->second;
+    if (was == is || is_immaterial(path)) continue;
+    const std::string change = fmt::format("{}: was {}, is now {}", path, was, is);
+    if (defines_the_run(path)) {
+      refused += "\n  " + change;
+    } else {
+      applied.push_back(change);
+    }
+  }
+  if (!refused.empty()) {
+    throw Error(Fault::bad_input,
+                fmt::format("{} is of another run:{}", snapshot.file.string(), refused),
+                "resume with the config.yaml in its folder, or start a new run");
+  }
+  check_position(snapshot, job);
+  for (const std::string& change : applied) note(change);
+}
+
+}  // namespace tenon

@@ -1,0 +1,16 @@
+project(
+  'tenon-backend-my-backend',
+  'c',
+  default_options: ['c_std=c99', 'optimization=3', 'warning_level=3'],
+)
+
+cc = meson.get_compiler('c')
+
+shared_library(
+  'tenon-backend-my-backend',
+  'backend.c',
+  name_prefix: '',  # Tenon looks for tenon-backend-NAME.so
+  c_args: '-fopenmp-simd',  # for `#pragma omp simd`; it needs no OpenMP runtime
+  dependencies: [dependency('tenon'), cc.find_library('m', required: false)],
+  gnu_symbol_visibility: 'hidden',
+)

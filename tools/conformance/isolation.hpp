@@ -1,0 +1,19 @@
+// Runs code that may crash or hang, in child processes.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "conformance/checks.hpp"
+
+namespace tenon::conformance {
+
+using Task = std::function<Verdict(const Announce&)>;
+
+// Runs the tasks in order and reports each verdict as it comes. A task that dies, or announces
+// nothing for `patience_seconds`, has failed at what it last announced. After any failure the rest
+// get a fresh process. The caller must not have started threads or opened a GPU.
+void run_isolated(const std::vector<Task>& tasks, double patience_seconds,
+                  const std::function<void(size_t, const Verdict&)>& report);
+
+}  // namespace tenon::conformance

@@ -1,0 +1,44 @@
+// What `tenon check` found.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "conformance/checks.hpp"
+
+namespace tenon::runner {
+
+struct Finding {
+  conformance::Check check;
+  conformance::Verdict verdict;
+  std::string repeat;  // the command that runs this check again
+};
+
+struct OpTime {
+  std::string op;
+  std::string title;  // the case, with its shapes
+  std::optional<double> seconds, baseline_seconds;
+};
+
+struct CheckReport {
+  std::string backend;
+  std::vector<Finding> findings;
+  std::vector<OpTime> times;
+
+  [[nodiscard]] int64_t count(conformance::Verdict::Kind kind) const {
+    int64_t total = 0;
+    for (const Finding& finding : findings) total += finding.verdict.kind == kind ? 1 : 0;
+    return total;
+  }
+  [[nodiscard]] bool passed() const {
+    using Kind = conformance::Verdict::Kind;
+    return count(Kind::failed) == 0 && count(Kind::passed) > 0;
+  }
+};
+
+inline constexpr const char* bench_baseline = "openblas-cpu";
+
+std::string to_text(const CheckReport& report);
+
+}  // namespace tenon::runner

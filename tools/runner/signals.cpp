@@ -1,0 +1,41 @@
+#include "signals.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdint>
+#include <ctime>
+
+namespace tenon::runner {
+namespace {
+
+// A signal handler can reach nothing but globals.
+std::atomic<int> first_signal = 0;
+std::atomic<int64_t> first_time_ms = INT64_MAX / 2;
+
+void record(int signal) {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t now_ms = int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
+  int none = 0;
+  if (first_signal.compare_exchange_strong(none, signal)) first_time_ms = now_ms;
+  if (now_ms > first_time_ms + 2000) _exit(128 + signal);
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // as nohup asks
+    action.sa_handler = record;
+    action.sa_flags = SA_RESTART;
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+int stop_signal() { return first_signal; }
+
+}  // namespace tenon::runner
