@@ -10,6 +10,7 @@ namespace tenon::cpu {
 namespace {
 
 constexpr Index kTaskCycles = 4096;      // less is not worth handing to another core
+constexpr Index kFewestTasks = 4;        // even if they then get fewer rows than a step would like
 constexpr Index kBlockBytes = 16 << 10;  // of one slot; a step touches two or three
 constexpr Index kPageBytes = 4096;       // keeps one thread's prefetcher off another's memory
 
@@ -97,7 +98,8 @@ void Schedule::cut_into_tasks(Job& job) const {
     }
   }
   // A power of two divides evenly among the usual numbers of threads.
-  const Index most = std::min({job.tasks, rows / job.block, rows * cost / kTaskCycles});
+  const Index by_blocks = std::max(rows / job.block, std::min(rows, kFewestTasks));
+  const Index most = std::min({job.tasks, by_blocks, rows * cost / kTaskCycles});
   job.tasks = static_cast<Index>(std::bit_floor<uint64_t>(std::max<Index>(most, 1)));
   job.block = std::min(std::max(job.block, kBlockBytes / widest), ceil_div(rows, job.tasks));
 }

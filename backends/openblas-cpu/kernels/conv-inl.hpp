@@ -125,7 +125,7 @@ void conv_forward(const ConvForward& job, Workspace space) {
 Rows<const float> dense_dy(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
   const Convolution& conv = *job.shape;
   const Index pixels = job.images * conv.stops();
-  const float* dy = dy_as(false, job, scratch.turned);
+  const float* dy = job.planar ? turn(job, job.dy, false, scratch.turned) : job.dy;
   if (job.winners != nullptr) {
     std::fill_n(scratch.dy.data, pixels * scratch.dy.pitch, 0.0F);
     for (Index n = 0; n < job.images; ++n) {

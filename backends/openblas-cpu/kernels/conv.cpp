@@ -1,9 +1,16 @@
 #include "conv.hpp"
 
+#include <bit>
+
 namespace tenon::cpu {
 namespace {
 
-constexpr Index kPixelsAtOnce = 256;  // enough to repay bringing the weights into cache
+// Enough pixels to repay bringing the weights into the L1 cache, or if they are large, the L2.
+Index bundle_for(const Convolution& conv, Index batch) {
+  const Index pixels = conv.filters * conv.depth() > (128 << 10) ? 512 : 256;
+  const auto images = static_cast<Index>(std::bit_ceil<uint64_t>(ceil_div(pixels, conv.stops())));
+  return std::min({batch, images, INT32_MAX / conv.padded_size()});
+}
 
 // The transforms must be small beside the products that they save.
 bool winograd_pays(const Convolution& conv) {
@@ -11,7 +18,7 @@ bool winograd_pays(const Convolution& conv) {
     return slide.window == 3 && slide.stride == 1 && (slide.stops() >= 4 || slide.stops() == 2);
   };
   return suits(conv.down) && suits(conv.across) && conv.channels >= 16 && conv.filters >= 16 &&
-         conv.bundle * conv.stops() >= kPixelsAtOnce / 2;
+         conv.bundle * conv.stops() >= 128;
 }
 
 void add(std::vector<int32_t>& table, Index offset) {
@@ -25,7 +32,7 @@ Convolution::Convolution(const Windows& windows, Index filter_count, Index vecto
     : Windows(windows),
       filters(filter_count),
       lanes(vector_lanes),
-      bundle(std::min({batch, ceil_div(kPixelsAtOnce, stops()), INT32_MAX / padded_size()})) {
+      bundle(bundle_for(*this, batch)) {
   const bool tiled = winograd_pays(*this);
   for (Index n = 0; n < bundle; ++n) {
     for (Index p = 0; p < down.stops(); ++p) {

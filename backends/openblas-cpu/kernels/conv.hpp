@@ -166,14 +166,16 @@ struct ConvBackward {
         : x(space.take(conv.bundle * conv.padded_size())),
           dx(space.take(conv.bundle * conv.padded_size())),
           turned(space.take(conv.bundle * spot_count * conv.filters)),
+          winners(space.take(conv.bundle * spot_count * conv.filters)),
           values(space.take(conv.bundle * spot_count)),
           places(space.take<int32_t>(conv.bundle * spot_count)),
           dy{space.take(conv.bundle * conv.stops() * conv.tap_pitch()), conv.tap_pitch()},
           tiles(space, conv) {}
     float* x;  // these two are padded
     float* dx;
-    float* turned;  // dy in its other layout
-    float* values;  // one filter's non-zeros
+    float* turned;   // dy in its other layout
+    float* winners;  // planar
+    float* values;   // one filter's non-zeros
     int32_t* places;
     Rows<float> dy;
     TileScratch tiles;

@@ -12,13 +12,27 @@ HWY_INLINE bool sparse_pays(Index nonzeros, Index rows, Index columns) {
   return rows <= 2 || nonzeros * 100 <= rows * columns * kPercent;
 }
 
+// Whether nine in ten are not zero. For most rows the first few elements settle it.
+HWY_INLINE bool nearly_full(const float* x, Index columns) {
+  Index zeros = 0;
+  for (Index first = 0; first < columns && zeros * 10 <= columns; first += Nonzeros::kSpan) {
+    const Index count = std::min(Nonzeros::kSpan, columns - first);
+    zeros += count - count_nonzeros(x + first, count);
+  }
+  return zeros * 10 <= columns;
+}
+
 void list_nonzeros(const float* x, Index rows, Index columns, const Nonzeros& lists) {
   for (Index row = 0; row < rows; ++row, x += columns) {
     int32_t* cut = lists.cuts[row];
+    if (nearly_full(x, columns)) {
+      *cut = Nonzeros::kUnlisted;
+      continue;
+    }
     Index found = 0;
     for (Index first = 0; first < columns; first += Nonzeros::kSpan) {
       *cut++ = static_cast<int32_t>(found);
-      found += compress(x + first, std::min(Nonzeros::kSpan, columns - first), first,
+      found += compress(x + first, nullptr, std::min(Nonzeros::kSpan, columns - first), first,
                         lists.values[row] + found, lists.places[row] + found);
     }
     *cut = static_cast<int32_t>(found);
@@ -91,7 +105,7 @@ HWY_NOINLINE void forward_sparse(const LinearForward job, bool uses_most_weights
   for (Index span = job.first_span; span < job.end_span; ++span) {
     const float* ahead = panel + (span + 1) * kSpanFloats;
     for (Index row = 0; row < job.rows; ++row, ahead += share) {
-      for (Index i = 0; i < share; i += kLine) prefetch(ahead + i);
+      for (Index i = 0; i < share; i += kLine) prefetch_to_l2(ahead + i);
       float* kept = job.sums + row * kPitch;
       Vector sums[kVectors];
       TENON_UNROLL
@@ -112,10 +126,13 @@ Path linear_forward(const LinearForward& job) {
   const Index inputs = std::min(job.shape.rows, job.end_span * Nonzeros::kSpan) - first;
   const Index pitch = job.shape.pitch(job.panel);
   Index nonzeros = 0;
-  for (Index row = 0; row < job.rows; ++row) {
-    nonzeros += job.nonzeros.cuts[row][job.end_span] - job.nonzeros.cuts[row][job.first_span];
+  bool listed = true;
+  for (Index row = 0; listed && row < job.rows; ++row) {
+    const int32_t* cuts = job.nonzeros.cuts[row];
+    listed = cuts[0] != Nonzeros::kUnlisted;
+    if (listed) nonzeros += cuts[job.end_span] - cuts[job.first_span];
   }
-  if (job.finite && sparse_pays(nonzeros, job.rows, inputs)) {
+  if (listed && job.finite && sparse_pays(nonzeros, job.rows, inputs)) {
     with_constant<kPanelVectors>(pitch / kLanes, [&]<Index kVectors>() TENON_INLINE {
       forward_sparse<kVectors>(job, nonzeros > inputs);
     });
@@ -173,9 +190,9 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
     const Index offset = (ahead < inputs ? ahead : ahead - inputs) * kPitch;
     TENON_UNROLL
     for (Index i = offset; i < offset + kPitch; i += kLine) {
-      prefetch1(coming.weight + i);
-      if (coming.first != nullptr) prefetch1(coming.first + i);
-      if (coming.second != nullptr) prefetch1(coming.second + i);
+      prefetch_to_l1(coming.weight + i);
+      if (coming.first != nullptr) prefetch_to_l1(coming.first + i);
+      if (coming.second != nullptr) prefetch_to_l1(coming.second + i);
     }
 
     const Parameters row = block.parameters.from(input * kPitch);
@@ -226,25 +243,28 @@ void sum_dots(const LinearBackward::Scratch& scratch, Index inputs) {
   }
 }
 
-// Lists the rows in which each input is not zero, and returns how many entries that makes.
-Index list_by_input(const LinearBackward& job, const LinearBackward::Scratch& scratch) {
+// Lists the rows in which each input is not zero.
+void list_by_input(const LinearBackward& job, const LinearBackward::Scratch& scratch) {
   Index found = 0;
   for (Index input = 0; input < job.inputs; ++input) {
     scratch.cuts[input] = static_cast<int32_t>(found);
-    found +=
-        compress(scratch.x[input], job.batch, 0, scratch.values + found, scratch.places + found);
+    found += compress(scratch.x[input], nullptr, job.batch, 0, scratch.values + found,
+                      scratch.places + found);
   }
   scratch.cuts[job.inputs] = static_cast<int32_t>(found);
-  return found;
 }
 
 Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
   const Panels& shape = job.shape;
   const LinearBackward::Scratch scratch(space, shape, job.inputs, job.batch);
   transpose({job.x + job.first, shape.rows}, job.batch, job.inputs, scratch.x);
-  const Index nonzeros = list_by_input(job, scratch);
+  Index nonzeros = 0;
+  for (Index input = 0; input < job.inputs; ++input) {
+    nonzeros += count_nonzeros(scratch.x[input], job.batch);
+  }
   const bool sparse = job.finite && sparse_pays(nonzeros, job.batch, job.inputs);
   const bool dots = sparse && job.dx != nullptr && job.gated;
+  if (sparse) list_by_input(job, scratch);
   if (dots) std::fill_n(scratch.dots, nonzeros * kLanes, 0.0F);
   if (job.dx != nullptr) std::fill_n(scratch.dx.data, job.batch * scratch.dx.pitch, 0.0F);
 

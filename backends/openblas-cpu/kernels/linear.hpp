@@ -11,6 +11,8 @@ template <class Float, class Int>
 struct NonzeroRows {
   // A row's list is cut at every kSpan columns: so many rows of a panel stay in the L1 cache.
   static constexpr Index kSpan = 128;
+  // The first cut of a row that has too few zeros to be worth a list.
+  static constexpr int32_t kUnlisted = -1;
 
   Rows<Float> values;
   Rows<Int> places;

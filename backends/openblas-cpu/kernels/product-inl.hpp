@@ -38,9 +38,10 @@ constexpr Index tile_rows(Index vectors) {
   return std::min<Index>(8, (kHas32Registers ? 24 : 12) / vectors);
 }
 
-// Rows `first` to `last` in tiles of kRows, of which only the last may be short.
+// Rows `first` to `last` in tiles of kRows, of which only the last may be short. The first few
+// tiles also fetch the piece of b that lies `next` elements further on.
 template <Index kRows, Index kVectors, bool kListed>
-HWY_NOINLINE void multiply_tiles(const Product& job, Index first, Index last) {
+HWY_NOINLINE void multiply_tiles(const Product& job, Index first, Index last, Index next) {
   const Index depth = job.depth;
   const Index last_lanes = job.columns - (kVectors - 1) * kLanes;
   for (Index top = first; top < last; top += kRows) {
@@ -55,10 +56,13 @@ HWY_NOINLINE void multiply_tiles(const Product& job, Index first, Index last) {
       for (Index m = 0; m < kRows; ++m) sums[m][v] = bias;
     }
 
+    const Index line = top / kRows * kLine;
+    const Index ahead = line < kVectors * kLanes ? next + line : 0;
     const float* b = job.b.data;
     Index k = 0;
     do {
       const Index at = kListed ? job.a_depth[k] : k;
+      if constexpr (kVectors > 2) prefetch_to_l2(b + ahead);
       Vector right[kVectors];
       TENON_UNROLL
       for (Index v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
@@ -89,13 +93,14 @@ HWY_NOINLINE void multiply_tiles(const Product& job, Index first, Index last) {
 }
 
 // A product of at most kTileVectors columns.
-void multiply_strip(const Product& job) {
+void multiply_strip(const Product& job, Index next) {
   with_constant<kTileVectors>(ceil_div(job.columns, kLanes), [&]<Index kVectors>() TENON_INLINE {
     constexpr Index kRows = tile_rows(kVectors);
-    if (job.a_depth != nullptr) return multiply_tiles<kRows, kVectors, true>(job, 0, job.rows);
+    if (job.a_depth != nullptr)
+      return multiply_tiles<kRows, kVectors, true>(job, 0, job.rows, next);
     const Index rest = job.rows % kRows <= kRows / 2 ? job.rows % kRows : 0;
-    multiply_tiles<kRows, kVectors, false>(job, 0, job.rows - rest);
-    if (rest > 0) multiply_tiles<kRows / 2, kVectors, false>(job, job.rows - rest, job.rows);
+    multiply_tiles<kRows, kVectors, false>(job, 0, job.rows - rest, next);
+    if (rest > 0) multiply_tiles<kRows / 2, kVectors, false>(job, job.rows - rest, job.rows, next);
   });
 }
 
@@ -119,7 +124,8 @@ void multiply(const Product& job) {
       piece.bias = k == 0 && job.bias != nullptr ? job.bias + column : nullptr;
       piece.add = job.add || k > 0;
       piece.relu = job.relu && k + depth >= job.depth;
-      multiply_strip(piece);
+      multiply_strip(piece,
+                     column + width < job.columns ? width : piece.depth * job.b.pitch - column);
     }
   }
 }

@@ -68,9 +68,9 @@ HWY_INLINE Index even_part(Index count, Index most) {
   return ceil_div(count, ceil_div(count, most));
 }
 
-HWY_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
 
-HWY_INLINE void prefetch1(const void* address) { __builtin_prefetch(address, 0, 3); }
+HWY_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
 
 // Keeps a NaN, which Max need not.
 HWY_INLINE Vector rectify(Vector x) { return hn::IfThenZeroElse(hn::Le(x, zero()), x); }
@@ -90,19 +90,30 @@ class FiniteCheck {
   Vector seen_;  // x - x is zero, or else a NaN, whose bits survive the Or
 };
 
-// Lists the elements of x[count] that are not zero, numbered from `first`, and returns how many
-// there are. May write one vector past the end of both lists.
-HWY_INLINE Index compress(const float* x, Index count, Index first, float* values,
-                          int32_t* places) {
+HWY_INLINE Index count_nonzeros(const float* x, Index count) {
   Index found = 0;
-  auto place = hn::Iota(kInts, static_cast<int32_t>(first));
+  for_vectors(count, [&](Index at, Index lanes) TENON_INLINE {
+    found += static_cast<Index>(hn::CountTrue(kFloats, is_nonzero(load(x + at, lanes))));
+  });
+  return found;
+}
+
+// Lists the elements of x[count] that are not zero, and returns how many there are. An element's
+// place is `first` plus its label, or without labels its index. May write one vector past the end
+// of both lists, and read as far past the labels.
+HWY_INLINE Index compress(const float* x, const int32_t* labels, Index count, Index first,
+                          float* values, int32_t* places) {
+  Index found = 0;
+  const auto base = hn::Set(kInts, static_cast<int32_t>(first));
+  auto index = hn::Iota(kInts, 0);
   for_vectors(count, [&](Index at, Index lanes) TENON_INLINE {
     const Vector value = load(x + at, lanes);
     const auto keep = is_nonzero(value);
+    const auto place = hn::Add(base, labels != nullptr ? hn::LoadU(kInts, labels + at) : index);
     store(hn::Compress(value, keep), values + found);
     hn::StoreU(hn::Compress(place, hn::RebindMask(kInts, keep)), kInts, places + found);
     found += static_cast<Index>(hn::CountTrue(kFloats, keep));
-    place = hn::Add(place, hn::Set(kInts, kLanes));
+    index = hn::Add(index, hn::Set(kInts, kLanes));
   });
   return found;
 }

@@ -57,39 +57,41 @@ HWY_INLINE void scatter_windows(WindowList list, const float* filter, const int3
   }
 }
 
-// Returns dy as planar or not, whichever is asked for.
-const float* dy_as(bool planar, const ConvBackward& job, float* spare) {
-  if (planar == job.planar) return job.dy;
-  const Index rows = planar ? job.spots : job.shape->filters;
-  const Index columns = planar ? job.shape->filters : job.spots;
+// Makes each image planar, or the reverse.
+const float* turn(const ConvBackward& job, const float* from, bool to_planar, float* to) {
+  const Index rows = to_planar ? job.spots : job.shape->filters;
+  const Index columns = to_planar ? job.shape->filters : job.spots;
   for (Index at = 0; at < job.images * rows * columns; at += rows * columns) {
-    transpose({job.dy + at, columns}, rows, columns, {spare + at, rows});
+    transpose({from + at, columns}, rows, columns, {to + at, rows});
   }
-  return spare;
+  return to;
 }
 
+// dy and the winners, of which there may be none, are planar.
 HWY_INLINE WindowList list_windows(const ConvBackward& job, const ConvBackward::Scratch& scratch,
-                                   const float* planar_dy, Index filter, Index stops) {
-  const Index filters = job.shape->filters;
+                                   const float* dy, const int32_t* winners, Index filter,
+                                   Index stops) {
   Index count = 0;
   for (Index n = 0; n < job.images; ++n) {
-    const Index first_spot = n * job.spots;
-    const Index end =
-        count + compress(planar_dy + first_spot * filters + filter * job.spots, job.spots,
-                         first_spot, scratch.values + count, scratch.places + count);
-    for (; count < end; ++count) {
-      const Index spot = scratch.places[count];
-      const Index pixel =
-          job.winners != nullptr ? n * stops + job.winners[spot * filters + filter] : spot;
-      scratch.places[count] = job.shape->origins[pixel];
-    }
+    const Index at = (n * job.shape->filters + filter) * job.spots;
+    count += compress(dy + at, advanced(winners, at), job.spots, n * stops, scratch.values + count,
+                      scratch.places + count);
+  }
+  const int32_t* origins = job.shape->origins.data();
+  for (Index entry = 0; entry < count; ++entry) {
+    scratch.places[entry] = origins[scratch.places[entry]];
   }
   return {scratch.values, scratch.places, count};
 }
 
 void backward_by_winners(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
   const Convolution& conv = *job.shape;
-  const float* dy = dy_as(true, job, scratch.turned);
+  const float* dy = job.planar ? job.dy : turn(job, job.dy, true, scratch.turned);
+  const int32_t* winners = nullptr;
+  if (job.winners != nullptr) {
+    winners = reinterpret_cast<const int32_t*>(
+        turn(job, reinterpret_cast<const float*>(job.winners), true, scratch.winners));
+  }
   const Index strips = std::ssize(conv.strips);
   const Index part = even_part(strips, kStripVectors);
   const Index stops = conv.stops();
@@ -103,7 +105,7 @@ void backward_by_winners(const ConvBackward& job, const ConvBackward::Scratch& s
     bias = share.bias;
   }
   for (Index filter = 0; filter < conv.filters; ++filter) {
-    const WindowList list = list_windows(job, scratch, dy, filter, stops);
+    const WindowList list = list_windows(job, scratch, dy, winners, filter, stops);
     if (list.count == 0) continue;
     for (Index first = 0; first < strips; first += part) {
       const Index at = (filter * strips + first) * kLanes;
