@@ -5,6 +5,8 @@
 #include <tenon/random.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cfloat>
 #include <cstring>
 #include <span>

@@ -23,27 +23,37 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 
+// Part of a vector, moved as a half, a quarter and so on. AVX2 has a masked store, but on AMD's
+// cores it is many times slower than this.
+template <class D>
+HWY_INLINE void store_in_pieces(D /*d*/, hn::Vec<D> value, float* to, Index count) {
+  if constexpr (hn::MaxLanes(D()) > 1) {
+    const hn::Half<D> half;
+    constexpr Index kHalf = hn::MaxLanes(hn::Half<D>());
+    auto rest = hn::LowerHalf(half, value);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(rest, half, to);
+      rest = UpperHalf(half, value);
+    }
+    store_in_pieces(half, rest, to + (count & kHalf), count);
+  }
+}
+
 // These two touch only the first `count` elements. The other lanes load as zero.
 HWY_INLINE Vector load(const float* from, Index count) {
   if (count >= kLanes) return load(from);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  float lanes[kLanes] = {};
-  std::memcpy(lanes, from, count * sizeof(float));
+  if constexpr (kLanes >= 8) return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+  float lanes[kLanes];
+  TENON_UNROLL
+  for (Index lane = 0; lane < kLanes; ++lane) lanes[lane] = lane < count ? from[lane] : 0;
   return load(lanes);
-#else
-  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
-#endif
 }
 
 HWY_INLINE void store(Vector value, float* to, Index count) {
   if (count >= kLanes) return store(value, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  float lanes[kLanes];
-  store(value, lanes);
-  std::memcpy(to, lanes, count * sizeof(float));
-#else
-  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
-#endif
+  if constexpr (kLanes == 16)
+    return hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+  store_in_pieces(kFloats, value, to, count);
 }
 
 // Calls body(start, lanes) for each vector of a range. All but the last call have a constant size.
@@ -98,22 +108,44 @@ HWY_INLINE Index count_nonzeros(const float* x, Index count) {
   return found;
 }
 
+// For each mask of up to eight lanes, those that are set. Highway 1.0's Compress has such a table
+// too, but copies it to the stack at every call.
+constexpr auto kSetLanes = [] {
+  std::array<std::array<uint8_t, kLanes>, size_t{1} << std::min<Index>(kLanes, 8)> table{};
+  for (size_t mask = 0; mask < table.size(); ++mask) {
+    for (size_t rest = mask, at = 0; rest != 0; rest &= rest - 1) {
+      table[mask][at++] = static_cast<uint8_t>(std::countr_zero(rest));
+    }
+  }
+  return table;
+}();
+
+// The numbers of the lanes that are set, in order, and then any.
+HWY_INLINE hn::Vec<Ints> lanes_set_in(hn::Mask<Floats> mask) {
+  if constexpr (kLanes > 8) return hn::Compress(hn::Iota(kInts, 0), hn::RebindMask(kInts, mask));
+  uint8_t bits[8];
+  hn::StoreMaskBits(kFloats, mask, bits);
+  return hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, Floats>(), kSetLanes[bits[0]].data()));
+}
+
 // Lists the elements of x[count] that are not zero, and returns how many there are. An element's
 // place is `first` plus its label, or without labels its index. May write one vector past the end
 // of both lists, and read as far past the labels.
 HWY_INLINE Index compress(const float* x, const int32_t* labels, Index count, Index first,
                           float* values, int32_t* places) {
   Index found = 0;
-  const auto base = hn::Set(kInts, static_cast<int32_t>(first));
-  auto index = hn::Iota(kInts, 0);
+  auto base = hn::Set(kInts, static_cast<int32_t>(first));
   for_vectors(count, [&](Index at, Index lanes) TENON_INLINE {
     const Vector value = load(x + at, lanes);
     const auto keep = is_nonzero(value);
-    const auto place = hn::Add(base, labels != nullptr ? hn::LoadU(kInts, labels + at) : index);
-    store(hn::Compress(value, keep), values + found);
-    hn::StoreU(hn::Compress(place, hn::RebindMask(kInts, keep)), kInts, places + found);
+    auto place = lanes_set_in(keep);
+    store(hn::TableLookupLanes(value, hn::IndicesFromVec(kFloats, place)), values + found);
+    if (labels != nullptr) {
+      place = hn::TableLookupLanes(hn::LoadU(kInts, labels + at), hn::IndicesFromVec(kInts, place));
+    }
+    hn::StoreU(hn::Add(base, place), kInts, places + found);
+    if (labels == nullptr) base = hn::Add(base, hn::Set(kInts, kLanes));
     found += static_cast<Index>(hn::CountTrue(kFloats, keep));
-    index = hn::Add(index, hn::Set(kInts, kLanes));
   });
   return found;
 }

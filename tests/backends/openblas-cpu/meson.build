@@ -1,0 +1,14 @@
+test(
+  'openblas-cpu',
+  executable(
+    'openblas-cpu-test',
+    'allocations.cpp',
+    'blocks.cpp',
+    'cpu_test.cpp',
+    dependencies: [test_support, dependency('tbb')],
+    override_options: ['optimization=0'],
+  ),
+  depends: backend_plugins,
+  protocol: 'gtest',
+  timeout: 600,
+)

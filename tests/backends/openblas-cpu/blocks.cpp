@@ -1,0 +1,214 @@
+#include "blocks.hpp"
+
+#include <initializer_list>
+
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "runtime/plan.hpp"
+
+namespace tenon::test {
+namespace {
+
+class Builder {
+ public:
+  explicit Builder(int64_t seed) : random_(seed, Purpose::weights, 0) {}
+
+  int64_t between(int64_t low, int64_t high) { return low + random_.word() % (high - low + 1); }
+  bool chance(double odds) { return random_.uniform() < odds; }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[random_.word() % choices.size()];
+  }
+  double density() { return one_of({0.0, 0.02, 0.1, 0.1, 0.3, 0.6, 1.0, 1.0}); }
+
+  // With a background, most elements share a value that is not zero, as centred images do.
+  Tensor given(const std::string& name, const Shape& shape, double density, float background = 0) {
+    Array values(Type::f32, shape);
+    for (float& value : values.as<float>()) {
+      value = chance(density) ? one_of({-0.5F, -0.25F, 0.25F, 0.5F, 0.75F}) : background;
+    }
+    return given(name, std::move(values));
+  }
+  Tensor input(const Shape& shape) {
+    const double share = density();
+    return given("x", shape, share, chance(0.25) ? 0.25F : 0);
+  }
+  Tensor temporary(const Shape& shape, Type type = Type::f32) {
+    return block_.program.temporary("t" + std::to_string(temporaries_++), type, shape);
+  }
+  Tensor result(const std::string& name, const Shape& shape) {
+    return block_.program.state(name, Type::f32, shape);
+  }
+
+  template <class Args>
+  void add(uint32_t id, const Args& args) {
+    block_.program.add(id, "", args);
+  }
+  Tensor relu(Tensor x) {
+    Tensor y = temporary(shape_of(x));
+    add(TENON_OP_RELU, tenon_activation_args{x, y});
+    return y;
+  }
+  Tensor relu_backward(Tensor y, Tensor dy, Tensor dx) {
+    add(TENON_OP_RELU_BACKWARD, tenon_activation_backward_args{y, dy, dx});
+    return dx;
+  }
+  // Shows a temporary as the state `name`: a dropout at rate 0 copies.
+  void show(Tensor tensor, const std::string& name) {
+    add(TENON_OP_DROPOUT, tenon_dropout_args{tensor, step(), result(name, shape_of(tensor))});
+  }
+
+  void update(Tensor weight, Tensor gradient) {
+    const std::string name = block_.program.name(weight);
+    const auto moment = [&](const char* which) { return result(name + which, shape_of(weight)); };
+    Tensor schedule = given("schedule", Array::of<float>({0.125F, 0.5F}).reshaped({1, 2}));
+    const double decay = one_of({0.0, 0.0, 0.125});
+    const int64_t rule = between(0, 4);
+    if (rule == 3) {
+      add(TENON_OP_ADAM, tenon_adam_args{weight, gradient, schedule, step(), nullptr, nullptr,
+                                         step(), moment(".m"), moment(".v"), decay, 0.75, 0.125});
+    } else if (rule == 4) {
+      add(TENON_OP_ADADELTA,
+          tenon_adadelta_args{weight, gradient, schedule, step(), nullptr, nullptr, moment(".v"),
+                              moment(".d"), decay, 0.75, 0.125});
+    } else {
+      add(TENON_OP_SGD, tenon_sgd_args{weight, gradient, schedule, step(), nullptr, nullptr,
+                                       rule > 0 ? moment(".m") : nullptr, decay, rule / 2});
+    }
+  }
+
+  Block finish(int64_t steps) && {
+    add(TENON_OP_ADVANCE, tenon_advance_args{step(), nullptr, 1});
+    block_.steps = steps;
+    return std::move(block_);
+  }
+
+ private:
+  Tensor step() { return block_.program.state("step", Type::i64, {1}); }
+  Tensor given(const std::string& name, Array values) {
+    Tensor tensor = result(name, values.shape());
+    block_.values[name] = std::move(values);
+    return tensor;
+  }
+
+  Random random_;
+  Block block_;
+  int temporaries_ = 0;
+};
+
+}  // namespace
+
+// [relu] > linear > [relu], and back. No gradient depends on which side of zero an output falls,
+// so a second step, on weights that are no longer round, still has one right answer.
+Block linear_block(int64_t seed) {
+  Builder b(seed);
+  const int64_t batch = b.between(1, b.one_of<int64_t>({3, 40, 40, 300}));
+  const int64_t inputs = b.between(1, b.one_of<int64_t>({20, 200, batch > 40 ? 200 : 900}));
+  const int64_t outputs = b.between(1, b.one_of<int64_t>({12, 70, 200}));
+  const bool rectified = b.chance(0.6);
+  Tensor x = b.input({batch, inputs});
+  if (rectified) x = b.relu(x);
+  Tensor weight = b.given("weight", {outputs, inputs}, 1);
+  Tensor bias = b.chance(0.8) ? b.given("bias", {outputs}, 1) : nullptr;
+  Tensor y = b.temporary({batch, outputs});
+  b.add(TENON_OP_LINEAR, tenon_linear_args{x, weight, bias, y});
+  b.show(b.chance(0.5) ? b.relu(y) : y, "y");
+
+  Tensor dy = b.given("dy", {batch, outputs}, b.density());
+  Tensor dx = b.chance(0.8) ? b.temporary({batch, inputs}) : nullptr;
+  if (dx != nullptr) {
+    b.add(TENON_OP_LINEAR_BACKWARD_INPUT, tenon_linear_backward_input_args{dy, weight, dx});
+  }
+  Tensor dweight = b.temporary({outputs, inputs});
+  Tensor dbias = bias != nullptr ? b.result("dbias", {outputs}) : nullptr;
+  b.add(TENON_OP_LINEAR_BACKWARD_WEIGHT, tenon_linear_backward_weight_args{x, dy, dweight, dbias});
+  if (dx != nullptr) {
+    b.show(rectified ? b.relu_backward(x, dx, b.temporary({batch, inputs})) : dx, "dx");
+  }
+  b.update(weight, dweight);
+  return std::move(b).finish(2);
+}
+
+// [relu] > conv2d > [max_pool] > relu, and back.
+Block conv_block(int64_t seed) {
+  Builder b(seed);
+  const bool tiled = b.chance(0.3);  // a shape for Winograd's algorithm
+  const int64_t batch = b.between(1, b.one_of<int64_t>({2, 6, tiled ? 6 : 19}));
+  const int64_t channels = tiled ? b.between(16, 35) : b.between(1, b.one_of<int64_t>({1, 4, 20}));
+  const int64_t filters = tiled ? b.between(16, 40) : b.between(1, b.one_of<int64_t>({8, 24, 50}));
+  struct Axis {
+    int64_t kernel, stride, padding, extent, stops;
+  };
+  const auto axis = [&] {
+    Axis a = {tiled ? 3 : b.between(1, 5), tiled ? 1 : b.one_of<int64_t>({1, 1, 1, 2, 3}),
+              b.one_of<int64_t>({0, 0, 1, 2})};
+    a.extent = a.kernel + b.between(tiled ? 3 : 0, channels > 4 ? 9 : 20);
+    a.stops = (a.extent + 2 * a.padding - a.kernel) / a.stride + 1;
+    return a;
+  };
+  const Axis h = axis();
+  const Axis w = axis();
+  const Shape image = {batch, channels, h.extent, w.extent};
+  const Shape output = {batch, filters, h.stops, w.stops};
+
+  const bool rectified = b.chance(0.5);
+  Tensor x = b.input(image);
+  if (rectified) x = b.relu(x);
+  Tensor weight = b.given("weight", {filters, channels, h.kernel, w.kernel}, 1);
+  Tensor bias = b.chance(0.8) ? b.given("bias", {filters}, 1) : nullptr;
+  Tensor y = b.temporary(output);
+  b.add(TENON_OP_CONV2D,
+        tenon_conv2d_args{x, weight, bias, y, h.stride, w.stride, h.padding, w.padding});
+
+  const int64_t size = b.one_of<int64_t>({2, 2, 2, 3});
+  const int64_t stride = b.one_of<int64_t>({2, 2, 2, 1, 3});
+  Tensor winners = nullptr;
+  if (b.chance(0.7) && std::min(h.stops, w.stops) >= size) {
+    const Shape pooled = {batch, filters, (h.stops - size) / stride + 1,
+                          (w.stops - size) / stride + 1};
+    winners = b.temporary(pooled, Type::i32);
+    Tensor largest = b.temporary(pooled);
+    b.add(TENON_OP_MAX_POOL, tenon_max_pool_args{y, largest, winners, size, size, stride, stride});
+    y = largest;
+  }
+  y = b.relu(y);
+  b.show(y, "y");
+
+  Tensor dy = b.given("dy", shape_of(y), b.density());
+  dy = b.relu_backward(y, dy, b.temporary(shape_of(y)));
+  if (winners != nullptr) {
+    Tensor spread = b.temporary(output);
+    b.add(TENON_OP_MAX_POOL_BACKWARD,
+          tenon_max_pool_backward_args{dy, winners, spread, size, size, stride, stride});
+    dy = spread;
+  }
+  Tensor dx = b.chance(0.7) ? b.temporary(image) : nullptr;
+  if (dx != nullptr) {
+    b.add(
+        TENON_OP_CONV2D_BACKWARD_INPUT,
+        tenon_conv2d_backward_input_args{dy, weight, dx, h.stride, w.stride, h.padding, w.padding});
+  }
+  Tensor dweight = b.result("dweight", shape_of(weight));
+  Tensor dbias = bias != nullptr ? b.result("dbias", {filters}) : nullptr;
+  b.add(TENON_OP_CONV2D_BACKWARD_WEIGHT,
+        tenon_conv2d_backward_weight_args{x, dy, dweight, dbias, h.stride, w.stride, h.padding,
+                                          w.padding});
+  if (dx != nullptr) b.show(rectified ? b.relu_backward(x, dx, b.temporary(image)) : dx, "dx");
+  b.update(weight, dweight);
+  return std::move(b).finish(1);
+}
+
+Outcome run(const Block& block, Backend& backend) {
+  State state(backend);
+  for (const auto& [name, values] : block.values) state.write(name, values);
+  Plan plan(state, block.program);
+  plan.launch(block.steps);
+  Outcome outcome{{}, join(plan.explain(), "\n")};
+  for (Tensor tensor : block.program.tensors()) {
+    const std::string& name = block.program.name(tensor);
+    if (tensor->role == TENON_STATE) outcome.state[name] = state.read(name);
+  }
+  return outcome;
+}
+
+}  // namespace tenon::test

@@ -1,0 +1,287 @@
+// What openblas-cpu promises beyond the conformance checks.
+#include <gtest/gtest.h>
+#include <oneapi/tbb/global_control.h>
+
+#include <cfenv>
+#include <cfloat>
+#include <cmath>
+#include <set>
+#include <sstream>
+
+#include "allocations.hpp"
+#include "base/error.hpp"
+#include "blocks.hpp"
+#include "conformance/agreement.hpp"
+#include "conformance/networks.hpp"
+#include "train/trainer.hpp"
+
+namespace tenon::test {
+namespace {
+
+using conformance::exactly;
+using conformance::Tolerance;
+using Options = std::map<std::string, std::string>;
+
+std::unique_ptr<Backend> open_cpu(uint32_t threads, const Options& options = {}) {
+  return std::make_unique<Backend>(load_backend("openblas-cpu", plugin_folders({})),
+                                   OpenSettings{.threads = threads, .options = options});
+}
+
+std::string refusal_of(const Options& options) {
+  try {
+    open_cpu(1, options);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+bool contains(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+
+testing::AssertionResult agree(const Values& got, const Values& expected, Tolerance allowed) {
+  for (const auto& [name, values] : expected) {
+    if (const auto wrong = conformance::first_difference(got.at(name), values, allowed)) {
+      return testing::AssertionFailure() << name << *wrong;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+// ---- On each instruction set ----
+
+// Those that the backend lists when it refuses another.
+std::vector<std::string> targets() {
+  const std::string refusal = refusal_of({{"target", "none"}});
+  std::istringstream words(refusal.substr(refusal.find("auto,") + sizeof "auto,"));
+  std::vector<std::string> found;
+  for (std::string word; std::getline(words >> std::ws, word, ',');) found.push_back(word);
+  return found;
+}
+
+class CpuTarget : public testing::TestWithParam<std::string> {
+ protected:
+  // Runs seeded blocks beside `reference`. Each of `paths` is some words of an explanation, and
+  // must have been taken: both sparsely and densely, if it has that choice.
+  void compare(Block (*make)(int64_t), int64_t blocks, Tolerance allowed,
+               const std::vector<std::string>& paths) {
+    std::set<std::string> lines;
+    for (int64_t seed = 0; seed < blocks; ++seed) {
+      const Block block = make(seed);
+      const Outcome got = run(block, *cpu_);
+      ASSERT_TRUE(agree(got.state, run(block, *reference_).state, allowed))
+          << "seed " << seed << "\n"
+          << got.explanation;
+      std::istringstream text(got.explanation);
+      for (std::string line; std::getline(text, line);) lines.insert(line);
+    }
+    for (const std::string& path : paths) {
+      const auto taken = [&](const char* unless) {
+        return std::ranges::any_of(lines, [&](const std::string& line) {
+          return contains(line, path) && !contains(line, unless);
+        });
+      };
+      EXPECT_TRUE(taken(" 0 sparse")) << path << " never skipped zeros";
+      EXPECT_TRUE(taken(" 0 dense")) << path << " never ran densely";
+    }
+  }
+
+  // Puts a NaN or an infinity into one input of each block. Wherever `reference` then has a result
+  // that is not finite, so must the backend, although that value mostly meets zeros.
+  void expect_nothing_hidden(Block (*make)(int64_t), int64_t blocks) {
+    int64_t spoiled = 0;
+    for (int64_t seed = 0; seed < blocks; ++seed) {
+      Block block = make(seed);
+      const char* victim = std::array{"weight", "x", "dy"}[seed % 3];
+      const std::span<float> values = block.values.at(victim).as<float>();
+      values[seed * 7919 % values.size()] = seed % 4 != 0 ? NAN : INFINITY;
+      const Outcome got = run(block, *cpu_);
+      for (const auto& [name, wanted] : run(block, *reference_).state) {
+        if (wanted.type() != Type::f32) continue;
+        const std::span<const float> ours = got.state.at(name).as<float>();
+        const std::span<const float> theirs = wanted.as<float>();
+        for (size_t i = 0; i < ours.size(); ++i) {
+          if (std::isfinite(theirs[i])) continue;
+          ++spoiled;
+          ASSERT_FALSE(std::isfinite(ours[i]))
+              << name << "[" << i << "], from " << victim << " with seed " << seed << "\n"
+              << got.explanation;
+        }
+      }
+    }
+    EXPECT_GT(spoiled, 10 * blocks);
+  }
+
+  std::unique_ptr<Backend> cpu_ = open_cpu(2, {{"target", GetParam()}});
+  std::unique_ptr<Backend> reference_ = conformance::open_reference();
+};
+
+TEST_P(CpuTarget, LinearLayersAgreeWithReference) {
+  const std::vector<std::string> packed = {
+      "packed weights (",    "packed weights, with ReLU", "fused with sgd (", "fused with adam",
+      "fused with adadelta", "the input's gradient (",    "only at non-zeros"};
+  compare(linear_block, 200, conformance::tolerance(TENON_PRECISION_FP32, 900),
+          GetParam() != "SCALAR" ? packed : std::vector<std::string>{"OpenBLAS"});
+}
+
+TEST_P(CpuTarget, ConvolutionsAgreeWithReference) {
+  compare(conv_block, 200, conformance::tolerance(TENON_PRECISION_FP32, 1),
+          {"direct, with pooling, with ReLU", "Winograd, with pooling, with ReLU",
+           "direct, with ReLU", "Winograd, with ReLU", "direct (", "direct, from the pooling",
+           "Winograd, from the pooling", "Winograd, with the input's gradient", "through ReLU"});
+}
+
+TEST_P(CpuTarget, SkippingZerosHidesNoNaNInALinearLayer) {
+  expect_nothing_hidden(linear_block, 90);
+}
+
+TEST_P(CpuTarget, SkippingZerosHidesNoNaNInAConvolution) { expect_nothing_hidden(conv_block, 90); }
+
+TEST_P(CpuTarget, PassesTheConformanceChecks) {
+  const conformance::Subject subject{
+      "openblas-cpu", plugin_folders({}), {.threads = 2, .options = {{"target", GetParam()}}}, 3};
+  for (const conformance::Check& check : conformance::all_checks()) {
+    if (check.precision != TENON_PRECISION_FP32) continue;
+    const conformance::Verdict verdict = judge(check, subject, [](const std::string&) {});
+    EXPECT_EQ(verdict.kind, conformance::Verdict::Kind::passed) << verdict.detail;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, CpuTarget, testing::ValuesIn(targets()),
+                         [](const auto& target) { return target.param; });
+
+// ---- Threads and memory ----
+
+// Large enough that each phase has tasks for many threads.
+Job busy_job() {
+  return conformance::make_job({"busy", {2, 20, 20}, 230, R"(
+model:
+  layers: [{type: conv2d, channels: 18, kernel: 5}, relu, {type: conv2d, channels: 20, kernel: 3},
+           relu, {type: max_pool, size: 2}, dropout, {type: linear, units: 300}, relu,
+           {type: linear, units: 200}, tanh, linear]
+optimizer: {type: adam}
+train: {batch_size: 50})"},
+                               1);
+}
+
+// oneTBB would otherwise start no more threads than there are cores.
+class CpuThreads : public testing::Test {
+  tbb::global_control allowed_{tbb::global_control::max_allowed_parallelism, 16};
+};
+
+TEST_F(CpuThreads, AnyNumberGivesTheSameBits) {
+  const Job job = busy_job();
+  for (const char* fuse : {"true", "false"}) {
+    const auto train = [&](uint32_t threads) {
+      Trainer trainer(job, {open_cpu(threads, {{"fuse", fuse}})});
+      EXPECT_TRUE(contains(trainer.training_plan().explain().back(),
+                           "threads: " + std::to_string(threads) + ","));
+      const double loss = trainer.train(job.steps_per_epoch()).loss_sum;
+      Values state = trainer.learned();
+      state["losses"] = Array::of<double>({loss, trainer.validate().loss_sum});
+      return state;
+    };
+    const Values alone = train(1);
+    EXPECT_TRUE(agree(train(2), alone, exactly)) << "fuse: " << fuse;
+    EXPECT_TRUE(agree(train(16), alone, exactly)) << "fuse: " << fuse;
+  }
+}
+
+TEST_F(CpuThreads, AStepAllocatesNothing) {
+  const Job job = busy_job();
+  Trainer trainer(job, {open_cpu(4)});
+  trainer.train(1);
+  const int64_t before_plan = allocations();
+  Plan plan(trainer.state(), training_step(job, job.batch_size()));
+  ASSERT_GT(allocations(), before_plan);
+  const auto allocations_in = [&](int64_t steps) {
+    trainer.state().set<int64_t>(state_name::train.cursor, 0);
+    const int64_t before = allocations();
+    plan.launch(steps);
+    return allocations() - before;
+  };
+  allocations_in(1);
+  EXPECT_EQ(allocations_in(4), allocations_in(1));
+}
+
+// An SGD step with momentum 1/2, in many tasks, whose velocities all begin at `velocity`.
+Block decay_of(float velocity) {
+  constexpr int64_t count = 1 << 22;
+  Block block;
+  const auto state = [&](const char* name) {
+    return block.program.state(name, Type::f32, {count});
+  };
+  block.program.add(TENON_OP_SGD, "",
+                    tenon_sgd_args{.weight = state("weight"),
+                                   .gradient = state("gradient"),
+                                   .schedule = block.program.state("schedule", Type::f32, {1, 2}),
+                                   .step = block.program.state("step", Type::i64, {1}),
+                                   .velocity = state("velocity")});
+  block.values["schedule"] = Array::of<float>({0.3F, 0.5F}).reshaped({1, 2});
+  block.values["velocity"] = Array::of(std::vector(count, velocity));
+  return block;
+}
+
+TEST_F(CpuThreads, DenormalsAreFlushedOnEveryThread) {
+#if !defined(__x86_64__) && !defined(__aarch64__)
+  GTEST_SKIP() << "this architecture has no mode that flushes them";
+#endif
+  const Block block = decay_of(FLT_MIN);
+  ASSERT_EQ(run(block, *conformance::open_reference()).state["velocity"].as<float>()[0],
+            FLT_MIN / 2);
+  for (const uint32_t threads : {1, 4}) {
+    const Array velocity = std::move(run(block, *open_cpu(threads)).state["velocity"]);
+    EXPECT_TRUE(
+        std::ranges::equal(velocity.bytes(), Array::zeros(Type::f32, velocity.shape()).bytes()));
+  }
+}
+
+TEST_F(CpuThreads, TheCallersFloatingPointStateIsNeitherUsedNorChanged) {
+  const Block block = decay_of(0.7F);
+  const Values usual = run(block, *open_cpu(1)).state;
+  for (const uint32_t threads : {1, 4}) {
+    std::fesetround(threads == 1 ? FE_UPWARD : FE_DOWNWARD);
+    const Values got = run(block, *open_cpu(threads)).state;
+    const int rounding = std::fegetround();
+    const volatile float smallest = FLT_MIN;
+    const volatile float denormal = smallest / 2;
+    std::fesetround(FE_TONEAREST);
+    EXPECT_EQ(rounding, threads == 1 ? FE_UPWARD : FE_DOWNWARD);
+    EXPECT_EQ(denormal * 2, FLT_MIN);
+    EXPECT_TRUE(agree(got, usual, exactly));
+  }
+}
+
+// ---- Options ----
+
+TEST(CpuOptions, TargetChoosesTheKernelsAndTheFastestIsTheDefault) {
+  const Block block = linear_block(0);
+  EXPECT_TRUE(run(block, *open_cpu(1)).explanation.starts_with("kernels: " + targets().front()));
+  for (const std::string& target : targets()) {
+    EXPECT_TRUE(run(block, *open_cpu(1, {{"target", target}}))
+                    .explanation.starts_with("kernels: " + target));
+  }
+}
+
+TEST(CpuOptions, WithoutFusionLinearLayersGoToOpenBlasAndNotToItsPentiumKernels) {
+  const Block block = linear_block(1);
+  const Outcome got = run(block, *open_cpu(2, {{"fuse", "false"}}));
+  EXPECT_TRUE(contains(got.explanation, "OpenBLAS")) << got.explanation;
+  EXPECT_FALSE(contains(got.explanation, "packed")) << got.explanation;
+  if (targets().front().starts_with("AVX")) {
+    EXPECT_FALSE(contains(got.explanation, "Prescott")) << got.explanation;
+  }
+  EXPECT_TRUE(agree(got.state, run(block, *conformance::open_reference()).state,
+                    conformance::tolerance(TENON_PRECISION_FP32, 900)));
+}
+
+TEST(CpuOptions, BadOnesAreRefusedWithTheChoices) {
+  EXPECT_TRUE(
+      contains(refusal_of({{"target", "mmx"}}), "'mmx', but this CPU and build offer: auto"));
+  EXPECT_TRUE(contains(refusal_of({{"fuse", "yes"}}), "'yes', but must be true or false"));
+  EXPECT_TRUE(contains(refusal_of({{"speed", "11"}}), "unknown option 'speed'; the options are"));
+}
+
+}  // namespace
+}  // namespace tenon::test
