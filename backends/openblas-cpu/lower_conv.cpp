@@ -1,5 +1,5 @@
-// Convolution and pooling, as row steps on channels-last images. A convolution's weights are small
-// beside its work, so they stay canonical, and every step of training packs them afresh.
+// Convolution and pooling, as row steps, mostly on channels-last images. A convolution's weights
+// are small beside its work, so they stay canonical, and every step of training packs them afresh.
 #include <algorithm>
 
 #include "lowering.hpp"
@@ -90,6 +90,69 @@ void emit_sum_of_shares(Lowering& to, const tenon_op& op, const Shape& conv, Slo
   });
 }
 
+// ---- Forward ----
+
+// The ops that run as part of a convolution, and what the last of them writes.
+struct Epilogue {
+  std::optional<Windows> pool;
+  bool relu = false;
+  Tensor result = nullptr;
+  Tensor winners = nullptr;
+
+  [[nodiscard]] const Windows* pooling() const { return pool ? &*pool : nullptr; }
+};
+
+void emit_forward(Lowering& to, const tenon_op& op, const Shape& conv, const Epilogue& then) {
+  const auto& args = args_of<tenon_conv2d_args>(op);
+  Step step = step_over_images(name_of(op), *conv, rows_of(args.x));
+  step.workspace = Workspace::size_of<ConvForward::Scratch>(*conv);
+  const auto weights = step.whole<const float>(emit_weights_by_tap(to, op, conv));
+  const auto x = step.by_row<const float>(to.input(args.x, kImage));
+  const auto y = step.by_row<float>(to.output(then.result, kImage));
+  const auto winners = step.by_row<int32_t>(to.output(then.winners, kImage));
+  const Index width = width_of(then.result);
+  to.emit(std::move(step), [=, forward = to.kernels.conv_forward](const Task& task) {
+    for (Index n = 0; n < task.rows; n += conv->bundle) {
+      forward({.shape = conv.get(),
+               .pool = then.pooling(),
+               .relu = then.relu,
+               .weights = task[weights],
+               .images = std::min(conv->bundle, task.rows - n),
+               .x = task[x] + n * conv->size(),
+               .y = task[y] + n * width,
+               .winners = advanced(task[winners], n * width)},
+              task.workspace);
+    }
+  });
+}
+
+void emit_planar_forward(Lowering& to, const tenon_op& op, const Shape& conv,
+                         const Epilogue& then) {
+  const auto& args = args_of<tenon_conv2d_args>(op);
+  const PlanarConvolution planar(*conv, then.pool.has_value());
+  Step step = step_over_images(name_of(op), *conv, rows_of(args.x));
+  step.rows_at_once = 1;
+  step.workspace = Workspace::size_of<PlanarForward::Scratch>(planar);
+  const auto weights = step.whole<const float>(to.input(args.weight));
+  const auto bias = step.whole<const float>(to.input(args.bias));
+  const auto x = step.by_row<const float>(to.input(args.x));
+  const auto y = step.by_row<float>(to.output(then.result));
+  const auto winners = step.by_row<int32_t>(to.output(then.winners));
+  const Index width = width_of(then.result);
+  to.emit(std::move(step), [=, forward = to.kernels.planar_forward](const Task& task) {
+    for (Index n = 0; n < task.rows; ++n) {
+      forward({.shape = &planar,
+               .relu = then.relu,
+               .weights = task[weights],
+               .bias = task[bias],
+               .x = task[x] + n * planar.size(),
+               .y = task[y] + n * width,
+               .winners = advanced(task[winners], n * width)},
+              task.workspace);
+    }
+  });
+}
+
 // ---- Backward ----
 
 // Either op may be null.
@@ -141,7 +204,8 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
 
   const Layout layout = to.layout_of(gradient);
   const auto dy = step.by_row<const float>(to.input(gradient, layout));
-  const auto winners = step.by_row<const int32_t>(to.input(winners_tensor, kImage));
+  const Layout winners_layout = to.layout_of(winners_tensor);
+  const auto winners = step.by_row<const int32_t>(to.input(winners_tensor, winners_layout));
   const auto x = step.by_row<const float>(to.input(weight_args.x, kImage));
   const auto weights = step.whole<const float>(packed.packed);
   const auto finite = step.whole<const int32_t>(packed.finite);
@@ -158,6 +222,7 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
           .planar = layout == Layout::kCanonical,
           .spots = spots,
           .winners = advanced(task[winners], n * spots * conv->filters),
+          .planar_winners = winners_layout == Layout::kCanonical,
           .x = advanced(task[x], n * conv->size()),
           .share = share,
           .weights = task[weights],
@@ -175,45 +240,21 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
 void lower_conv(Lowering& to, const tenon_op& op) {
   const auto& args = args_of<tenon_conv2d_args>(op);
   const Shape conv = shape_of(to, args, args.x, args.weight);
-  Tensor result = args.y;
-  Tensor winners_tensor = nullptr;
-  std::string text = method_of(*conv);
-
-  std::optional<Windows> pool;
-  if (Op next = to.patterns.take_only_reader(result, TENON_OP_MAX_POOL)) {
+  Epilogue then = {.result = args.y};
+  std::string text;
+  if (Op next = to.patterns.take_only_reader(then.result, TENON_OP_MAX_POOL)) {
     const auto& pooling = args_of<tenon_max_pool_args>(*next);
-    pool = pool_of(pooling, result);
-    result = pooling.y;
-    winners_tensor = pooling.winners;
+    then = {.pool = pool_of(pooling, args.y), .result = pooling.y, .winners = pooling.winners};
     text += ", with pooling";
   }
-  Op relu = to.patterns.take_only_reader(result, TENON_OP_RELU);
-  if (relu != nullptr) {
-    result = args_of<tenon_activation_args>(*relu).y;
+  if (Op relu = to.patterns.take_only_reader(then.result, TENON_OP_RELU)) {
+    then.relu = true;
+    then.result = args_of<tenon_activation_args>(*relu).y;
     text += ", with ReLU";
   }
-  to.note(op, text);
-
-  Step step = step_over_images(name_of(op), *conv, rows_of(args.x));
-  step.workspace = Workspace::size_of<ConvForward::Scratch>(*conv);
-  const auto weights = step.whole<const float>(emit_weights_by_tap(to, op, conv));
-  const auto x = step.by_row<const float>(to.input(args.x, kImage));
-  const auto y = step.by_row<float>(to.output(result, kImage));
-  const auto winners = step.by_row<int32_t>(to.output(winners_tensor, kImage));
-  const Index width = width_of(result);
-  to.emit(std::move(step), [=, forward = to.kernels.conv_forward](const Task& task) {
-    for (Index n = 0; n < task.rows; n += conv->bundle) {
-      forward({.shape = conv.get(),
-               .pool = pool ? &*pool : nullptr,
-               .relu = relu != nullptr,
-               .weights = task[weights],
-               .images = std::min(conv->bundle, task.rows - n),
-               .x = task[x] + n * conv->size(),
-               .y = task[y] + n * width,
-               .winners = advanced(task[winners], n * width)},
-              task.workspace);
-    }
-  });
+  const bool planar = PlanarConvolution::pays(*conv, then.pooling());
+  to.note(op, (planar ? "planar" : method_of(*conv)) + text);
+  (planar ? emit_planar_forward : emit_forward)(to, op, conv, then);
 }
 
 void lower_conv_backward_input(Lowering& to, const tenon_op& op) {

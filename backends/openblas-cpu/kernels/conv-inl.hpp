@@ -73,9 +73,7 @@ void forward_by_winograd(const ConvForward& job, const float* x, const TileScrat
 
 // Where each tile is one window of the pooling, it is pooled while it is in registers.
 bool tiles_are_windows(const ConvForward& job) {
-  const auto halves = [](const Slide& slide) {
-    return slide.window == 2 && slide.stride == 2 && slide.extent % 2 == 0;
-  };
+  const auto halves = [](const Slide& slide) { return slide.halves() && slide.extent % 2 == 0; };
   return job.shape->winograd() && halves(job.pool->down) && halves(job.pool->across);
 }
 
@@ -91,7 +89,7 @@ void pool_by_winograd(const ConvForward job, const float* x, const TileScratch& 
     contest.enter(outputs[1][0], across);
     contest.enter(outputs[1][1], across + 1);
     const Index out = index * filters + filter;
-    contest.finish(static_cast<int32_t>(tile.pixel) % pixels, job.relu, job.y + out,
+    contest.finish(splat_index(static_cast<int32_t>(tile.pixel) % pixels), job.relu, job.y + out,
                    advanced(job.winners, out), lanes);
   };
   winograd_forward(conv, job.images, x, {job.weights, conv.tap_pitch()}, scratch, pool);
@@ -126,11 +124,11 @@ Rows<const float> dense_dy(const ConvBackward& job, const ConvBackward::Scratch&
   const Convolution& conv = *job.shape;
   const Index pixels = job.images * conv.stops();
   const float* dy = job.planar ? turn(job, job.dy, false, scratch.turned) : job.dy;
-  if (job.winners != nullptr) {
+  if (const int32_t* winners = winners_in_layout(job, false, scratch.winners)) {
     std::fill_n(scratch.dy.data, pixels * scratch.dy.pitch, 0.0F);
     for (Index n = 0; n < job.images; ++n) {
       const Index at = n * job.spots * conv.filters;
-      add_to_winners(dy + at, job.winners + at, job.spots, conv.filters,
+      add_to_winners(dy + at, winners + at, job.spots, conv.filters,
                      {scratch.dy[n * conv.stops()], scratch.dy.pitch});
     }
   } else if (conv.filters == scratch.dy.pitch) {

@@ -54,4 +54,37 @@ Convolution::Convolution(const Windows& windows, Index filter_count, Index vecto
   }
 }
 
+PlanarConvolution::PlanarConvolution(const Convolution& conv, bool with_pooling)
+    : Windows(conv),
+      filters(conv.filters),
+      pooled(with_pooling),
+      height(down.stops() - (pooled ? down.stops() % 2 : 0)),
+      width(across.stops() - (pooled ? across.stops() % 2 : 0)) {
+  for (Index c = 0; c < channels; ++c) {
+    for (Index r = 0; r < down.window; ++r) {
+      for (Index s = 0; s < across.window; ++s) {
+        add(taps, (c * down.padded() + r) * across.padded() + s);
+      }
+    }
+  }
+  for (Index p = 0; pooled && p < height; p += 2) {
+    for (Index q = 0; q < width; q += 2) add(corners, p * across.stops() + q);
+  }
+  corners.resize(corners.size() + kLine);
+}
+
+// Counts multiply-adds of vectors, and one for each element that may have to change its layout.
+bool PlanarConvolution::pays(const Convolution& conv, const Windows* pool) {
+  if (conv.lanes == 1 || conv.winograd() || conv.across.stride != 1) return false;
+  if (pool != nullptr && !(pool->down.halves() && pool->across.halves())) return false;
+  constexpr Index kFewestFilters = 4;  // that keep a core's multipliers busy
+  constexpr Index kPooling = 8;        // what it costs more for each vector, channels-last
+  const Index turned = (pool != nullptr ? pool->stops() : conv.stops()) * conv.filters +
+                       (conv.channels > 1 ? conv.size() : 0);
+  const Index vectors = round_up(conv.down.stops(), 2) * ceil_div(conv.across.stops(), conv.lanes);
+  return vectors * std::max(conv.filters, kFewestFilters) * conv.depth() + turned <
+         conv.stops() * ceil_div(conv.filters, conv.lanes) *
+             (conv.depth() + (pool != nullptr ? kPooling : 0));
+}
+
 }  // namespace tenon::cpu

@@ -33,7 +33,6 @@ struct Convolution : Windows {
   [[nodiscard]] bool winograd() const { return !tiles.empty(); }
   [[nodiscard]] bool has_padding() const { return down.padding > 0 || across.padding > 0; }
   [[nodiscard]] Index line() const { return across.padded() * channels; }
-  [[nodiscard]] Index padded_size() const { return down.padded() * line(); }
   [[nodiscard]] Index depth() const { return down.window * run(); }
   // One row of a window is contiguous in the input.
   [[nodiscard]] Index run() const { return across.window * channels; }
@@ -112,6 +111,40 @@ struct ConvForward {
   };
 };
 
+// A convolution of planar images, perhaps with the 2×2 pooling that follows it.
+struct PlanarConvolution : Windows {
+  PlanarConvolution(const Convolution& conv, bool with_pooling);
+
+  // Whether it can stand in for a ConvForward, and would be faster. `pool` may be null.
+  static bool pays(const Convolution& conv, const Windows* pool);
+
+  Index filters;
+  bool pooled;
+  Index height;  // of the output, less any edge that the pooling ignores
+  Index width;
+  std::vector<int32_t> taps;     // [C, R, S], in the zero-padded input
+  std::vector<int32_t> corners;  // of the pooling's windows, and a vector more
+};
+
+// As ConvForward, but for one planar image and canonical weights.
+struct PlanarForward {
+  const PlanarConvolution* shape;
+  bool relu;
+  const float* weights;
+  const float* bias;  // may be null
+  const float* x;
+  float* y;
+  int32_t* winners;
+
+  struct Scratch {
+    Scratch(Workspace& space, const PlanarConvolution& conv)
+        : x(space.take(conv.padded_size())),
+          y(space.take(conv.pooled ? conv.filters * conv.height * conv.width + kLine : 0)) {}
+    float* x;
+    float* y;
+  };
+};
+
 // One task's share of a weight gradient. The sparse and the dense kernels each add to the form that
 // suits them, and clear it when they first do.
 struct ConvShare {
@@ -152,6 +185,7 @@ struct ConvBackward {
   bool planar;
   Index spots;
   const int32_t* winners;
+  bool planar_winners;
 
   const float* x;  // null without `share`
   float* share;    // a ConvShare; may be null
@@ -174,7 +208,7 @@ struct ConvBackward {
     float* x;  // these two are padded
     float* dx;
     float* turned;   // dy in its other layout
-    float* winners;  // planar
+    float* winners;  // likewise
     float* values;   // one filter's non-zeros
     int32_t* places;
     Rows<float> dy;

@@ -38,6 +38,7 @@ HWY_BEFORE_NAMESPACE();
 #include "winograd-inl.hpp"
 #include "filters-inl.hpp"
 #include "conv-inl.hpp"
+#include "planar-inl.hpp"
 HWY_AFTER_NAMESPACE();
 // clang-format on
 
@@ -67,6 +68,7 @@ const Kernels* table() {
       .linear_result = linear_result,
       .linear_backward = linear_backward,
       .conv_forward = conv_forward,
+      .planar_forward = planar_forward,
       .conv_backward = conv_backward,
       .pack_by_tap = pack_by_tap,
       .pack_by_filter = pack_by_filter,

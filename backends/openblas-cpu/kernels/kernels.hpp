@@ -67,6 +67,7 @@ struct Kernels {
   Path (*linear_backward)(const LinearBackward& job, Workspace space, bool& finite);
 
   void (*conv_forward)(const ConvForward& job, Workspace space);
+  void (*planar_forward)(const PlanarForward& job, Workspace space);
   Path (*conv_backward)(const ConvBackward& job, Workspace space);
   // `bias` may be null, here and in sum_shares.
   void (*pack_by_tap)(const Filters& part, const float* weight, const float* bias, float* packed,

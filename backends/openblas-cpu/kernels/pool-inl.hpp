@@ -12,15 +12,15 @@ class Contest {
   HWY_INLINE void enter(Vector value, Index place) {
     const auto wins = hn::AndNot(hn::Le(value, best_), hn::Eq(best_, best_));
     best_ = hn::IfThenElse(wins, value, best_);
-    winner_ = hn::IfThenElse(hn::RebindMask(kInts, wins),
-                             hn::Set(kInts, static_cast<int32_t>(place)), winner_);
+    winner_ = hn::IfThenElse(hn::RebindMask(kInts, wins), splat_index(place), winner_);
   }
 
-  HWY_INLINE void finish(Index corner, bool relu, float* y, int32_t* winners, Index lanes) const {
+  HWY_INLINE void finish(hn::Vec<Ints> corners, bool relu, float* y, int32_t* winners,
+                         Index lanes) const {
     store(relu ? rectify(best_) : best_, y, lanes);
     if (winners == nullptr) return;
-    const auto place = hn::Add(winner_, hn::Set(kInts, static_cast<int32_t>(corner)));
-    store(hn::BitCast(kFloats, place), reinterpret_cast<float*>(winners), lanes);
+    store(hn::BitCast(kFloats, hn::Add(winner_, corners)), reinterpret_cast<float*>(winners),
+          lanes);
   }
 
  private:
@@ -49,7 +49,7 @@ void pool_windows(const Windows pool, Rows<const float> x, bool relu, float* y, 
             contest.enter(load(x[corner + place] + channel, lanes), place);
           }
         }
-        contest.finish(corner, relu, y + out, advanced(winners, out), lanes);
+        contest.finish(splat_index(corner), relu, y + out, advanced(winners, out), lanes);
       }
     }
   });

@@ -58,6 +58,7 @@ struct Slide {
 
   [[nodiscard]] Index padded() const { return extent + 2 * padding; }
   [[nodiscard]] Index stops() const { return (padded() - window) / stride + 1; }
+  [[nodiscard]] bool halves() const { return window == 2 && stride == 2; }
 };
 
 // Images are channels-last, [H, W, C], unless they are called planar.
@@ -68,6 +69,7 @@ struct Windows {
 
   [[nodiscard]] Index pixels() const { return down.extent * across.extent; }
   [[nodiscard]] Index size() const { return pixels() * channels; }
+  [[nodiscard]] Index padded_size() const { return down.padded() * across.padded() * channels; }
   [[nodiscard]] Index stops() const { return down.stops() * across.stops(); }
 };
 

@@ -20,6 +20,7 @@ constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
 
 HWY_INLINE Vector zero() { return hn::Zero(kFloats); }
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE auto splat_index(Index value) { return hn::Set(kInts, static_cast<int32_t>(value)); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 
@@ -134,7 +135,7 @@ HWY_INLINE hn::Vec<Ints> lanes_set_in(hn::Mask<Floats> mask) {
 HWY_INLINE Index compress(const float* x, const int32_t* labels, Index count, Index first,
                           float* values, int32_t* places) {
   Index found = 0;
-  auto base = hn::Set(kInts, static_cast<int32_t>(first));
+  auto base = splat_index(first);
   for_vectors(count, [&](Index at, Index lanes) TENON_INLINE {
     const Vector value = load(x + at, lanes);
     const auto keep = is_nonzero(value);
@@ -144,7 +145,7 @@ HWY_INLINE Index compress(const float* x, const int32_t* labels, Index count, In
       place = hn::TableLookupLanes(hn::LoadU(kInts, labels + at), hn::IndicesFromVec(kInts, place));
     }
     hn::StoreU(hn::Add(base, place), kInts, places + found);
-    if (labels == nullptr) base = hn::Add(base, hn::Set(kInts, kLanes));
+    if (labels == nullptr) base = hn::Add(base, splat_index(kLanes));
     found += static_cast<Index>(hn::CountTrue(kFloats, keep));
   });
   return found;

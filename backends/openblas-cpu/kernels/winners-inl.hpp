@@ -67,6 +67,12 @@ const float* turn(const ConvBackward& job, const float* from, bool to_planar, fl
   return to;
 }
 
+const int32_t* winners_in_layout(const ConvBackward& job, bool planar, float* scratch) {
+  if (job.winners == nullptr || job.planar_winners == planar) return job.winners;
+  return reinterpret_cast<const int32_t*>(
+      turn(job, reinterpret_cast<const float*>(job.winners), planar, scratch));
+}
+
 // dy and the winners, of which there may be none, are planar.
 HWY_INLINE WindowList list_windows(const ConvBackward& job, const ConvBackward::Scratch& scratch,
                                    const float* dy, const int32_t* winners, Index filter,
@@ -87,11 +93,7 @@ HWY_INLINE WindowList list_windows(const ConvBackward& job, const ConvBackward::
 void backward_by_winners(const ConvBackward& job, const ConvBackward::Scratch& scratch) {
   const Convolution& conv = *job.shape;
   const float* dy = job.planar ? job.dy : turn(job, job.dy, true, scratch.turned);
-  const int32_t* winners = nullptr;
-  if (job.winners != nullptr) {
-    winners = reinterpret_cast<const int32_t*>(
-        turn(job, reinterpret_cast<const float*>(job.winners), true, scratch.winners));
-  }
+  const int32_t* winners = winners_in_layout(job, true, scratch.winners);
   const Index strips = std::ssize(conv.strips);
   const Index part = even_part(strips, kStripVectors);
   const Index stops = conv.stops();

@@ -126,10 +126,18 @@ TEST_P(CpuTarget, LinearLayersAgreeWithReference) {
 }
 
 TEST_P(CpuTarget, ConvolutionsAgreeWithReference) {
-  compare(conv_block, 200, conformance::tolerance(TENON_PRECISION_FP32, 1),
-          {"direct, with pooling, with ReLU", "Winograd, with pooling, with ReLU",
-           "direct, with ReLU", "Winograd, with ReLU", "direct (", "direct, from the pooling",
-           "Winograd, from the pooling", "Winograd, with the input's gradient", "through ReLU"});
+  std::vector<std::string> paths = {"direct, with pooling, with ReLU",
+                                    "Winograd, with pooling, with ReLU",
+                                    "direct, with ReLU",
+                                    "Winograd, with ReLU",
+                                    "direct (",
+                                    "direct, from the pooling",
+                                    "Winograd, from the pooling",
+                                    "Winograd, with the input's gradient",
+                                    "through ReLU"};
+  if (GetParam() != "SCALAR")
+    paths.insert(paths.end(), {"planar, with pooling", "planar, with ReLU"});
+  compare(conv_block, 400, conformance::tolerance(TENON_PRECISION_FP32, 1), paths);
 }
 
 TEST_P(CpuTarget, SkippingZerosHidesNoNaNInALinearLayer) {

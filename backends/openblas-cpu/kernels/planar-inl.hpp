@@ -1,0 +1,118 @@
+// Convolution of planar images, with vectors along the lines of the output. It serves layers whose
+// filters would leave much of a vector empty, and reads their weights where they lie.
+
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Index kPlanarFilters = 6;
+
+// Line p of a filter's output begins at y + filter · plane + p / 2 · pair + p % 2 · odd.
+struct PlanarOutputs {
+  float* y;
+  Index plane;
+  Index pair;
+  Index odd;
+  bool relu;
+};
+
+// One vector from each of two lines at a time, for kFilters filters from `first`.
+template <Index kFilters>
+HWY_NOINLINE void convolve_lines(const PlanarForward& job, const float* x, Index first,
+                                 const PlanarOutputs to) {
+  const PlanarConvolution& conv = *job.shape;
+  const Index depth = std::ssize(conv.taps);
+  const int32_t* taps = conv.taps.data();
+  const Index step = conv.down.stride * conv.across.padded();
+  const Rows<const float> weights = {job.weights + first * depth, depth};
+  for (Index p = 0; p < conv.height; p += 2) {
+    const Index second = p + 1 < conv.height ? 1 : 0;  // a last line on its own is done twice
+    for (Index q = 0; q < conv.width; q += kLanes) {
+      const float* upper = x + p * step + q;
+      const float* lower = upper + second * step;
+      Vector sums[kFilters][2];
+      TENON_UNROLL
+      for (Index f = 0; f < kFilters; ++f) {
+        sums[f][0] = sums[f][1] = job.bias != nullptr ? splat(job.bias[first + f]) : zero();
+      }
+      Index k = 0;
+      do {
+        const Vector above = load(upper + taps[k]);
+        const Vector below = load(lower + taps[k]);
+        TENON_UNROLL
+        for (Index f = 0; f < kFilters; ++f) {
+          const Vector weight = splat(weights[f][k]);
+          sums[f][0] = hn::MulAdd(weight, above, sums[f][0]);
+          sums[f][1] = hn::MulAdd(weight, below, sums[f][1]);
+        }
+      } while (++k < depth);
+
+      const Index lanes = conv.width - q;
+      float* y = to.y + first * to.plane + p / 2 * to.pair + q;
+      TENON_UNROLL
+      for (Index f = 0; f < kFilters; ++f, y += to.plane) {
+        store(to.relu ? rectify(sums[f][0]) : sums[f][0], y, lanes);
+        store(to.relu ? rectify(sums[f][1]) : sums[f][1], y + second * to.odd, lanes);
+      }
+    }
+  }
+}
+
+// With the even lines in one array and the odd in another, a window is two neighbours in each.
+void pool_lines([[maybe_unused]] const PlanarForward job,
+                [[maybe_unused]] const PlanarOutputs lines) {
+#if HWY_TARGET != HWY_SCALAR
+  const PlanarConvolution& conv = *job.shape;
+  const Index spots = lines.plane / 2;
+  const Index across = conv.across.stops();
+  const int32_t* corners = conv.corners.data();
+  for (Index filter = 0; filter < conv.filters; ++filter) {
+    for_vectors(spots, [&](Index spot, Index lanes) TENON_INLINE {
+      const Index at = filter * spots + spot;
+      const float* even = lines.y + 2 * at;
+      const float* odd = even + lines.odd;
+      Contest contest(hn::ConcatEven(kFloats, load(even + kLanes), load(even)));
+      contest.enter(hn::ConcatOdd(kFloats, load(even + kLanes), load(even)), 1);
+      contest.enter(hn::ConcatEven(kFloats, load(odd + kLanes), load(odd)), across);
+      contest.enter(hn::ConcatOdd(kFloats, load(odd + kLanes), load(odd)), across + 1);
+      contest.finish(hn::LoadU(kInts, corners + spot), job.relu, job.y + at,
+                     advanced(job.winners, at), lanes);
+    });
+  }
+#endif
+}
+
+void pad_planes(const PlanarConvolution& conv, const float* x, float* padded) {
+  const Index pitch = conv.across.padded();
+  if (conv.padded_size() == conv.size()) {
+    std::copy_n(x, conv.size(), padded);
+    return;
+  }
+  std::fill_n(padded, conv.padded_size(), 0.0F);
+  padded += conv.down.padding * pitch + conv.across.padding;
+  for (Index c = 0; c < conv.channels; ++c, padded += conv.down.padded() * pitch) {
+    for (Index h = 0; h < conv.down.extent; ++h, x += conv.across.extent) {
+      copy(x, conv.across.extent, padded + h * pitch);
+    }
+  }
+}
+
+void planar_forward(const PlanarForward& job, Workspace space) {
+  const PlanarConvolution& conv = *job.shape;
+  const PlanarForward::Scratch scratch(space, conv);
+  pad_planes(conv, job.x, scratch.x);
+  const Index plane = conv.height * conv.width;
+  const PlanarOutputs to =
+      conv.pooled ? PlanarOutputs{scratch.y, plane / 2, conv.width, conv.filters * plane / 2, false}
+                  : PlanarOutputs{job.y, plane, 2 * conv.width, conv.width, job.relu};
+  for (Index first = 0; first < conv.filters;) {
+    const Index count = even_part(conv.filters - first, kPlanarFilters);
+    with_constant<kPlanarFilters>(count, [&]<Index kFilters>() TENON_INLINE {
+      convolve_lines<kFilters>(job, scratch.x, first, to);
+    });
+    first += count;
+  }
+  if (conv.pooled) pool_lines(job, to);
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
