@@ -7,6 +7,7 @@ libtenon = shared_library(
   files(
     'src/base/array.cpp',
     'src/base/checksum.cpp',
+    'src/base/encoding.cpp',
     'src/base/input_file.cpp',
     'src/base/machine.cpp',
     'src/base/random.cpp',

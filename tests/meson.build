@@ -4,6 +4,62 @@ if not gtest.found() or not gmock.found()
   subdir_done()
 endif
 
-test_support = declare_dependency(include_directories: '.', dependencies: [conformance, gmock, gtest])
+# The tests' own code is not hot, and compiles in half the time unoptimised.
+quickly = ['optimization=0']
 
+test_support = declare_dependency(
+  link_with: static_library(
+    'test-support',
+    'support/workspace.cpp',
+    cpp_args: [
+      '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+      '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
+    ],
+    dependencies: [core, gmock, gtest, zlib],
+    override_options: quickly,
+  ),
+  include_directories: '.',
+  dependencies: [conformance, gmock, gtest],
+)
+
+subdir('plugins')
 subdir('backends')
+
+suites = {
+  'abi': ['abi/abi_test.cpp'],
+  'core': [
+    'core/base_test.cpp',
+    'core/config_test.cpp',
+    'core/data_test.cpp',
+    'core/program_test.cpp',
+    'core/storage_test.cpp',
+  ],
+  'properties': ['fuzz/properties.cpp', 'fuzz/properties_test.cpp'],
+  'runner': [
+    'runner/backends_test.cpp',
+    'runner/check_test.cpp',
+    'runner/resume_test.cpp',
+    'runner/run_test.cpp',
+  ],
+}
+foreach name, sources : suites
+  test(
+    name,
+    executable(name + '-test', sources, dependencies: [test_support, json], override_options: quickly),
+    depends: [runner, op_reference, backend_plugins, test_plugins],
+    protocol: 'gtest',
+    timeout: 600,
+  )
+endforeach
+
+# tools/fuzz links this with libFuzzer. Any other build only makes sure that it compiles.
+if '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
+  executable(
+    'fuzzer',
+    ['fuzz/fuzzer.cpp', 'fuzz/properties.cpp'],
+    dependencies: core,
+    link_args: '-fsanitize=fuzzer',
+  )
+else
+  static_library('fuzzer', 'fuzz/fuzzer.cpp', override_options: quickly)
+endif

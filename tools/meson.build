@@ -45,3 +45,10 @@ runner = executable(
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
+
+op_reference = executable(
+  'op-reference',
+  'docs/op_reference.cpp',
+  dependencies: core,
+  override_options: ['optimization=0'],
+)

@@ -8,18 +8,21 @@ build=${TENON_BUILD_DIR:-$root/build}
 say() { printf 'tenon: %s\n' "$*" >&2; }
 die() { say "$*"; exit 1; }
 
-# Each entry is a Debian package, and the command or pkg-config module that shows it is there.
+# Each entry is a Debian package, and the command, module or file that shows it is there.
 product_packages=(
   g++:command:c++ meson:command:meson ninja-build:command:ninja pkg-config:command:pkg-config
   libyaml-cpp-dev:module:yaml-cpp libfmt-dev:module:fmt nlohmann-json3-dev:module:nlohmann_json
   zlib1g-dev:module:zlib libcli11-dev:module:CLI11
   libopenblas-pthread-dev:module:openblas libtbb-dev:module:tbb libhwy-dev:module:libhwy
 )
+# shellcheck disable=SC2034  # for the scripts that build the tests
+test_packages=(libgtest-dev:module:gtest libgmock-dev:module:gmock)
 
 present() {
   case $1 in
     command) command -v "$2" ;;
     module) pkg-config --exists "$2" ;;
+    file) compgen -G "$2" ;;
     python) python3 -c "import $2" ;;
   esac >/dev/null 2>&1
 }

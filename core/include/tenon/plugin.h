@@ -5,7 +5,8 @@
  *
  * The ABI only grows. A struct begins with its size as its writer compiled it, gains fields only
  * at its end, and travels by pointer. The core copies what a plugin hands it into zeroed structs
- * of its own, so a plugin sets `size` and never compares it. Constants keep their values. */
+ * of its own, so a plugin sets `size`, and compares the core's only before it uses a field that is
+ * newer than the interface's first release. Constants keep their values. */
 #ifndef TENON_PLUGIN_H
 #define TENON_PLUGIN_H
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
+#include <cmath>
 
 namespace tenon {
 namespace {
@@ -71,10 +73,8 @@ std::string counted(int64_t number, std::string_view noun) {
 std::string byte_size(uint64_t bytes) {
   if (bytes < 1024) return counted(static_cast<int64_t>(bytes), "byte");
   constexpr std::array units = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  double amount = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; amount >= 1024; amount /= 1024) ++unit;
-  return fmt::format("{:.1f} {}", amount, units.at(unit));
+  const auto power = static_cast<int>(std::bit_width(bytes) - 1) / 10;
+  return fmt::format("{:.1f} {}", std::ldexp(bytes, -10 * power), units.at(power - 1));
 }
 
 std::optional<std::string> nearest(std::string_view word,

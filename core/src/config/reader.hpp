@@ -60,6 +60,7 @@ class Value {
   template <class T>
   [[nodiscard]] T choice(const std::vector<std::pair<std::string, T>>& table) const {
     std::vector<std::string> names;
+    names.reserve(table.size());
     for (const auto& entry : table) names.push_back(entry.first);
     return table[index_in(names)].second;
   }

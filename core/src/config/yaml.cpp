@@ -13,6 +13,7 @@
 #include <sstream>
 #include <vector>
 
+#include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/input_file.hpp"
 #include "base/text.hpp"
@@ -170,7 +171,7 @@ std::vector<std::string> lines_of(const std::string& text) {
 void refuse_tabs(const std::vector<std::string>& lines, const Origin& start) {
   for (size_t i = 0; i < lines.size(); ++i) {
     const size_t tab = lines[i].find('\t');
-    const size_t content = lines[i].find_first_not_of(" \t\r");
+    const size_t content = lines[i].find_first_not_of(" \t");
     if (content == std::string::npos || tab > content || lines[i][content] == '#') continue;
     Origin{start.source, static_cast<int>(i + 1), static_cast<int>(tab + 1)}.fail(
         "this line is indented with a tab", "YAML is indented with spaces");
@@ -234,8 +235,12 @@ Node load_yaml(const std::filesystem::path& file) {
     throw Error(Fault::bad_input, fmt::format("{} is larger than the {} that a config may be",
                                               file.string(), byte_size(max_config_bytes)));
   }
+  const std::optional<std::string> plain = plain_text(std::move(text));
+  if (!plain || plain->find('\0') != std::string::npos) {
+    throw Error(Fault::bad_input, file.string() + " is not text, so it is no config");
+  }
   const Source source{file.string(), std::filesystem::absolute(file).parent_path()};
-  return parse_yaml(text, std::make_shared<Source>(source));
+  return parse_yaml(*plain, std::make_shared<Source>(source));
 }
 
 std::string to_yaml(const Node& node) {

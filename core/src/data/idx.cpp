@@ -94,6 +94,7 @@ class IdxReader {
         std::memcpy(&values[done], part.data(), count);
       } else {
         for (size_t i = 0; i < count; ++i) {
+          // NOLINTNEXTLINE(bugprone-signed-char-misuse): the format's i8 is a number
           values[done + i] = static_cast<Kept>(from_big_endian<Stored>(&part[i * sizeof(Stored)]));
         }
       }

@@ -81,6 +81,8 @@ json read_header(InputFile& input) {
   if (input.read(std::as_writable_bytes(std::span(text).subspan(1))) != length - 1) {
     refuse("it is cut short inside its header");
   }
+  // The parser would take a zero byte for the end.
+  if (text.find('\0') != std::string::npos) refuse("its header is damaged: it holds a zero byte");
   return json::parse(text, [](int depth, json::parse_event_t, json&) {
     if (depth > 8) refuse("its header is nested too deeply");
     return true;

@@ -1,0 +1,176 @@
+// What plugins have been built against. A number here may be added, and never changed.
+#include <fmt/core.h>
+#include <tenon/backend.h>
+
+#include "program/op_table.hpp"
+#include "support/workspace.hpp"
+
+namespace tenon::test {
+namespace {
+
+using Abi = Workspace;
+
+TEST_F(Abi, OpsKeepTheirIdsAndTheOrderOfTheirArguments) {
+  const std::string conv = " stride_h stride_w padding_h padding_w";
+  const std::string pool = " size_h size_w stride_h stride_w";
+  const std::string update = " weight gradient schedule step grad_scale skip";
+  const std::map<uint32_t, std::string> pinned = {
+      {1, "gather: source order cursor scale shift y first_row"},
+      {2, "gather_labels: source order cursor y first_row"},
+      {3, "linear: x weight bias y"},
+      {4, "linear_backward_input: dy weight dx"},
+      {5, "linear_backward_weight: x dy dweight dbias"},
+      {6, "conv2d: x weight bias y" + conv},
+      {7, "conv2d_backward_input: dy weight dx" + conv},
+      {8, "conv2d_backward_weight: x dy dweight dbias" + conv},
+      {9, "max_pool: x y winners" + pool},
+      {10, "max_pool_backward: dy winners dx" + pool},
+      {11, "relu: x y"},
+      {12, "relu_backward: y dy dx"},
+      {13, "tanh: x y"},
+      {14, "tanh_backward: y dy dx"},
+      {15, "dropout: x step y rate. seed stream first_row"},
+      {16, "dropout2d: x step y rate. seed stream first_row"},
+      {17, "cross_entropy: logits labels losses"},
+      {18, "cross_entropy_backward: logits labels dlogits divisor."},
+      {19, "sgd:" + update + " velocity weight_decay. nesterov"},
+      {20, "adam:" + update + " updates mean variance weight_decay. beta2. eps."},
+      {21, "adadelta:" + update + " variance delta_variance weight_decay. rho. eps."},
+      {22, "sum_loss: losses step sum first_bad_step"},
+      {23, "count_correct: logits labels count"},
+      {24, "advance: counter skip amount"},
+  };
+  // Every field is 8 bytes, and a dot marks a double.
+  std::map<uint32_t, std::string> actual;
+  for (const OpSpec& spec : op_table()) {
+    std::string& text = actual[spec.id] = std::string(spec.name) + ":";
+    size_t offset = 0;
+    const auto add = [&](const auto& field, bool real) {
+      text += fmt::format(" {}{}", field.name, real ? "." : "");
+      EXPECT_EQ(field.offset, offset) << text;
+      offset += 8;
+    };
+    for (const Operand& operand : spec.operands) add(operand, false);
+    for (const Attribute& attribute : spec.attributes) add(attribute, attribute.real);
+    EXPECT_EQ(spec.args_size, offset) << text;
+  }
+  EXPECT_EQ(actual, pinned);
+}
+
+using Numbers = std::vector<size_t>;
+
+TEST_F(Abi, FieldsKeepTheirOffsets){
+#define AT(field) offsetof(Struct, field)
+#define PIN(name, offsets, ...)                                  \
+  {                                                              \
+    using Struct = name;                                         \
+    EXPECT_EQ(Numbers offsets, Numbers({__VA_ARGS__})) << #name; \
+  }
+    PIN(tenon_host, ({0, 8}), AT(size), AT(version))
+        PIN(tenon_tensor, ({0, 4, 8, 12, 16, 20, 24, 32, 40}), AT(size), AT(type), AT(role),
+            AT(flags), AT(index), AT(rank), AT(shape), AT(buffer),
+            AT(offset)) PIN(tenon_op, ({0, 4, 8, 12, 16, 24, 32, 40, 48, 56, 60}), AT(size), AT(id),
+                            AT(precision), AT(args_size), AT(args), AT(name), AT(label), AT(reads),
+                            AT(writes), AT(read_count), AT(write_count))
+            PIN(tenon_device, ({0, 4, 8, 16, 24, 32}), AT(size), AT(kind), AT(name), AT(details),
+                AT(uuid),
+                AT(memory_bytes)) PIN(tenon_option, ({0, 8, 16}), AT(size), AT(key), AT(value))
+                PIN(tenon_context, ({0, 4, 8, 12, 16, 24, 32, 40}), AT(size), AT(device),
+                    AT(threads), AT(option_count), AT(options), AT(self), AT(say),
+                    AT(add_device)) PIN(tenon_program, ({0, 4, 8, 16, 24}), AT(size), AT(op_count),
+                                        AT(ops), AT(tensors), AT(tensor_count))
+                    PIN(tenon_backend,
+                        ({0, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128}),
+                        AT(size), AT(flags), AT(name), AT(version), AT(priority), AT(supports),
+                        AT(run), AT(devices), AT(open), AT(close), AT(allocate), AT(release),
+                        AT(write), AT(read), AT(prepare), AT(launch), AT(discard), AT(explain))
+#undef PIN
+#undef AT
+}
+
+TEST_F(Abi, ConstantsKeepTheirValues) {
+  EXPECT_EQ((Numbers{TENON_OK, TENON_FAILED, TENON_UNSUPPORTED, TENON_OUT_OF_MEMORY,
+                     TENON_UNAVAILABLE, TENON_BAD_OPTION}),
+            (Numbers{0, 1, 2, 3, 4, 5}));
+  EXPECT_EQ((Numbers{TENON_F32, TENON_F64, TENON_U8, TENON_I32, TENON_I64}),
+            (Numbers{1, 2, 3, 4, 5}));
+  EXPECT_EQ((Numbers{TENON_PRECISION_FP32, TENON_PRECISION_TF32, TENON_PRECISION_BF16,
+                     TENON_PRECISION_FP16}),
+            (Numbers{0, 1, 2, 3}));
+  EXPECT_EQ((Numbers{TENON_STATE, TENON_TEMPORARY, TENON_DEVICE_CPU, TENON_DEVICE_GPU}),
+            (Numbers{1, 2, 1, 2}));
+  EXPECT_EQ((Numbers{TENON_TENSOR_CONSTANT, TENON_BACKEND_HOST_BUFFERS}), (Numbers{1, 1}));
+  EXPECT_STREQ(TENON_BACKEND_INTERFACE, "tenon.backend/1");
+}
+
+TEST_F(Abi, APluginExportsOneSymbolAndImportsNoneOfTenons) {
+  for (const char* name : {"reference", "openblas-cpu", "cuda-cudnn"}) {
+    const std::string file = fmt::format("$BUILD/backends/tenon-backend-{}.so", name);
+    EXPECT_EQ(succeeds("nm -D --defined-only --format=just-symbols " + file),
+              "tenon_plugin_query\n");
+    EXPECT_THAT(succeeds("nm -D --undefined-only " + file), Not(HasSubstr("tenon")));
+    EXPECT_THAT(succeeds("objdump -p " + file + " | grep NEEDED"), Not(HasSubstr("tenon")));
+  }
+}
+
+TEST_F(Abi, EachHeaderCompilesAloneAsStrictCAndCpp) {
+  const std::vector<std::string> headers = files_in(source_path("core/include/tenon"));
+  ASSERT_THAT(headers, testing::Contains("backend.h"));
+  for (const std::string& header : headers) {
+    write("one.c", fmt::format("#include <tenon/{}>\n", header));
+    for (const char* compiler : {"cc -std=c99", "c++ -xc++ -std=c++11", "c++ -xc++ -std=c++20"}) {
+      succeeds(fmt::format(
+          "{} -pedantic -Wall -Wextra -Werror -fsyntax-only -I$SOURCE/core/include one.c",
+          compiler));
+    }
+  }
+}
+
+const std::string mlp = "tenon run mnist-mlp -u 32 -e 1 --lr 0.01 --set data.limit=3000 --backend ";
+const auto learned = testing::ContainsRegex("\\(8[0-9]\\...%\\)");
+
+TEST_F(Abi, PluginsBuiltFromTheFrozenHeadersTrain) {
+  EXPECT_THAT(succeeds(mlp + "$BUILD/tests/plugins/tenon-backend-my-backend.so"), learned);
+  EXPECT_THAT(
+      succeeds(mlp +
+               "$BUILD/tests/plugins/tenon-backend-device-example.so --set fallback=reference"),
+      learned);
+  EXPECT_THAT(succeeds("tenon check $BUILD/tests/plugins/tenon-backend-device-example.so"),
+              HasSubstr("7 passed, 0 failed"));
+}
+
+// The template's table, followed by rubbish, and with its size changed.
+TEST_F(Abi, PluginsWithLongerOrShorterTablesAndUnknownInterfacesTrain) {
+  write("resized.c", R"(
+#define tenon_plugin_query template_query
+#include "backend.c"
+#undef tenon_plugin_query
+#include <stddef.h>
+const void* tenon_plugin_query(const char* name, const tenon_host* host) {
+  static struct { tenon_backend known; void* later[8]; } table;
+  static const char unknown[] = "the table of some later interface";
+  if (strcmp(name, TENON_BACKEND_INTERFACE) != 0) return unknown;
+  memset(&table, 0xAB, sizeof table);
+  memcpy(&table, template_query(name, host), SIZE < sizeof table.known ? SIZE : sizeof table.known);
+  table.known.size = SIZE;
+  table.known.flags = 1U << 31;
+  return &table;
+})");
+  for (const char* size : {"sizeof table", "offsetof(tenon_backend, devices)"}) {
+    succeeds(
+        fmt::format("cc -shared -fPIC -O2 '-DSIZE={}' -I$SOURCE/tests/abi/v1 "
+                    "-I$SOURCE/plugins/template resized.c -o resized.so -lm",
+                    size));
+    EXPECT_THAT(succeeds(mlp + "./resized.so"), learned) << size;
+  }
+}
+
+TEST_F(Abi, TheOpReferenceIsUpToDate) {
+  EXPECT_EQ(
+      succeeds("$BUILD/tools/op-reference $SOURCE/core/include/tenon | diff $SOURCE/docs/ops.md -"),
+      "")
+      << "build/tools/op-reference core/include/tenon > docs/ops.md";
+}
+
+}  // namespace
+}  // namespace tenon::test

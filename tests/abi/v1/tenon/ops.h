@@ -1,0 +1,367 @@
+/* Tensors and ops: what a backend is asked to compute.
+ *
+ * The core has checked every type and shape before a backend sees an op. An op's id fixes its
+ * meaning for good; a variant that gives other results takes a new id.
+ *
+ * In the comments below, tensors are f32 unless marked, and `?` marks one that may be NULL.
+ * "out" tensors are overwritten whole, "in/out" ones are updated in place, the rest are only read.
+ * A tensor that an op writes overlaps no other operand of that op. [N, ...] has any rank from 2,
+ * and is read as N rows: that is why flattening needs no op. A NaN that enters a forward op's
+ * arithmetic comes out of it, so that a run that diverges is seen to. */
+#ifndef TENON_OPS_H
+#define TENON_OPS_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Tensors ---- */
+
+enum { TENON_F32 = 1, TENON_F64 = 2, TENON_U8 = 3, TENON_I32 = 4, TENON_I64 = 5 };
+
+enum {
+  /* Outlives the step and is shared between plans: weights, moments, data, counters, sums. */
+  TENON_STATE = 1,
+  /* Written by one op and read by later ones of the same step. In `prepare` it has no buffer: the
+   * plan may lay it out as it likes, or never materialise it. */
+  TENON_TEMPORARY = 2
+};
+
+enum {
+  TENON_TENSOR_CONSTANT = 1 /* state that nothing writes, from `prepare` until `discard` */
+};
+
+/* Dense and row-major. Images are [N, C, H, W], and weights have PyTorch's shapes. */
+typedef struct tenon_tensor {
+  uint32_t size;
+  uint32_t type;  /* TENON_F32, ... */
+  uint32_t role;  /* TENON_STATE or TENON_TEMPORARY */
+  uint32_t flags; /* TENON_TENSOR_*; ignore those that you do not know */
+  uint32_t index; /* its place in tenon_program.tensors; two tensors never share memory */
+  uint32_t rank;
+  const int64_t* shape; /* `rank` extents, each at least 1 */
+  void* buffer;         /* from the backend's `allocate`, or a host address */
+  uint64_t offset;      /* bytes into `buffer`: a multiple of the element's size, no more */
+} tenon_tensor;
+
+static inline int64_t tenon_elements(const tenon_tensor* tensor) {
+  int64_t count = 1;
+  for (uint32_t axis = 0; axis < tensor->rank; ++axis) count *= tensor->shape[axis];
+  return count;
+}
+
+/* The elements in each row of [N, ...]. */
+static inline int64_t tenon_row_elements(const tenon_tensor* tensor) {
+  return tenon_elements(tensor) / tensor->shape[0];
+}
+
+static inline uint64_t tenon_type_bytes(uint32_t type) {
+  if (type == TENON_U8) return 1;
+  return type == TENON_F64 || type == TENON_I64 ? 8 : 4;
+}
+
+/* The first element, where buffers are addresses. NULL for an absent tensor. */
+static inline void* tenon_data(const tenon_tensor* tensor) {
+  return tensor ? (char*)tensor->buffer + tensor->offset : 0;
+}
+
+/* ---- Ops ---- */
+
+enum {
+  TENON_OP_GATHER = 1,
+  TENON_OP_GATHER_LABELS = 2,
+  TENON_OP_LINEAR = 3,
+  TENON_OP_LINEAR_BACKWARD_INPUT = 4,
+  TENON_OP_LINEAR_BACKWARD_WEIGHT = 5,
+  TENON_OP_CONV2D = 6,
+  TENON_OP_CONV2D_BACKWARD_INPUT = 7,
+  TENON_OP_CONV2D_BACKWARD_WEIGHT = 8,
+  TENON_OP_MAX_POOL = 9,
+  TENON_OP_MAX_POOL_BACKWARD = 10,
+  TENON_OP_RELU = 11,
+  TENON_OP_RELU_BACKWARD = 12,
+  TENON_OP_TANH = 13,
+  TENON_OP_TANH_BACKWARD = 14,
+  TENON_OP_DROPOUT = 15,
+  TENON_OP_DROPOUT2D = 16,
+  TENON_OP_CROSS_ENTROPY = 17,
+  TENON_OP_CROSS_ENTROPY_BACKWARD = 18,
+  TENON_OP_SGD = 19,
+  TENON_OP_ADAM = 20,
+  TENON_OP_ADADELTA = 21,
+  TENON_OP_SUM_LOSS = 22,
+  TENON_OP_COUNT_CORRECT = 23,
+  TENON_OP_ADVANCE = 24
+};
+
+/* How narrow an op's products and temporaries may be. Sums and state stay fp32. A backend refuses
+ * a precision that it does not implement. FP32 rules out TF32. */
+enum {
+  TENON_PRECISION_FP32 = 0,
+  TENON_PRECISION_TF32 = 1,
+  TENON_PRECISION_BF16 = 2,
+  TENON_PRECISION_FP16 = 3
+};
+
+typedef struct tenon_op {
+  uint32_t size;
+  uint32_t id;        /* TENON_OP_* */
+  uint32_t precision; /* TENON_PRECISION_* */
+  uint32_t args_size; /* the size of *args */
+  const void* args;   /* the tenon_*_args struct that `id` names */
+  const char* name;   /* the op's name, such as "conv2d", for messages */
+  const char* label;  /* what it belongs to, such as a layer's name, for messages; may be "" */
+  /* The tensors of *args again, for following dependencies. An in/out tensor is in both lists. */
+  const tenon_tensor* const* reads;
+  const tenon_tensor* const* writes;
+  uint32_t read_count;
+  uint32_t write_count;
+} tenon_op;
+
+/* ---- Data ---- */
+
+/* TENON_OP_GATHER: y[n, c, ...] = source[row(n), c, ...] * scale[c] + shift[c], where
+ * row(n) = order[cursor + first_row + n], or cursor + first_row + n without an order. */
+typedef struct tenon_gather_args {
+  const tenon_tensor* source; /* [R, C, ...] u8 or f32 */
+  const tenon_tensor* order;  /* [any] i32 ? */
+  const tenon_tensor* cursor; /* [1] i64 */
+  const tenon_tensor* scale;  /* [C] */
+  const tenon_tensor* shift;  /* [C] */
+  const tenon_tensor* y;      /* [N, C, ...] out */
+  int64_t first_row;          /* where these N rows begin in the whole batch */
+} tenon_gather_args;
+
+/* TENON_OP_GATHER_LABELS: y[n] = source[row(n)], with row(n) as in TENON_OP_GATHER. */
+typedef struct tenon_gather_labels_args {
+  const tenon_tensor* source; /* [R] i32 */
+  const tenon_tensor* order;  /* [any] i32 ? */
+  const tenon_tensor* cursor; /* [1] i64 */
+  const tenon_tensor* y;      /* [N] i32 out */
+  int64_t first_row;
+} tenon_gather_labels_args;
+
+/* ---- Linear ---- */
+
+/* TENON_OP_LINEAR: y[n, o] = bias[o] + sum over i of x[n, i] * weight[o, i]. */
+typedef struct tenon_linear_args {
+  const tenon_tensor* x;      /* [N, ...], I elements a row */
+  const tenon_tensor* weight; /* [O, I] */
+  const tenon_tensor* bias;   /* [O] ? */
+  const tenon_tensor* y;      /* [N, O] out */
+} tenon_linear_args;
+
+/* TENON_OP_LINEAR_BACKWARD_INPUT: dx[n, i] = sum over o of dy[n, o] * weight[o, i]. */
+typedef struct tenon_linear_backward_input_args {
+  const tenon_tensor* dy;     /* [N, O] */
+  const tenon_tensor* weight; /* [O, I] */
+  const tenon_tensor* dx;     /* [N, ...] out, I elements a row */
+} tenon_linear_backward_input_args;
+
+/* TENON_OP_LINEAR_BACKWARD_WEIGHT: dweight[o, i] = sum over n of dy[n, o] * x[n, i], and
+ * dbias[o] = sum over n of dy[n, o]. */
+typedef struct tenon_linear_backward_weight_args {
+  const tenon_tensor* x;       /* [N, ...], I elements a row */
+  const tenon_tensor* dy;      /* [N, O] */
+  const tenon_tensor* dweight; /* [O, I] out */
+  const tenon_tensor* dbias;   /* [O] out ? */
+} tenon_linear_backward_weight_args;
+
+/* ---- Convolution ----
+ * Output (p, q) and tap (r, s) meet at input (h, w) = (p * stride_h + r - padding_h,
+ * q * stride_w + s - padding_w). Outside the image, x is 0.
+ * P = (H + 2 * padding_h - R) / stride_h + 1, rounded down, and Q likewise. */
+
+/* TENON_OP_CONV2D: y[n, k, p, q] = bias[k] + sum over c, r, s of
+ * x[n, c, h, w] * weight[k, c, r, s]. */
+typedef struct tenon_conv2d_args {
+  const tenon_tensor* x;      /* [N, C, H, W] */
+  const tenon_tensor* weight; /* [K, C, R, S] */
+  const tenon_tensor* bias;   /* [K] ? */
+  const tenon_tensor* y;      /* [N, K, P, Q] out */
+  int64_t stride_h, stride_w, padding_h, padding_w;
+} tenon_conv2d_args;
+
+/* TENON_OP_CONV2D_BACKWARD_INPUT: dx[n, c, h, w] = sum of dy[n, k, p, q] * weight[k, c, r, s]
+ * over every k and every output and tap that meet at (h, w). */
+typedef struct tenon_conv2d_backward_input_args {
+  const tenon_tensor* dy;     /* [N, K, P, Q] */
+  const tenon_tensor* weight; /* [K, C, R, S] */
+  const tenon_tensor* dx;     /* [N, C, H, W] out */
+  int64_t stride_h, stride_w, padding_h, padding_w;
+} tenon_conv2d_backward_input_args;
+
+/* TENON_OP_CONV2D_BACKWARD_WEIGHT: dweight[k, c, r, s] = sum over n, p, q of
+ * dy[n, k, p, q] * x[n, c, h, w], and dbias[k] = sum over n, p, q of dy[n, k, p, q]. */
+typedef struct tenon_conv2d_backward_weight_args {
+  const tenon_tensor* x;       /* [N, C, H, W] */
+  const tenon_tensor* dy;      /* [N, K, P, Q] */
+  const tenon_tensor* dweight; /* [K, C, R, S] out */
+  const tenon_tensor* dbias;   /* [K] out ? */
+  int64_t stride_h, stride_w, padding_h, padding_w;
+} tenon_conv2d_backward_weight_args;
+
+/* ---- Pooling ----
+ * Window (p, q) begins at (p * stride_h, q * stride_w). Windows may overlap or leave gaps.
+ * P = (H - size_h) / stride_h + 1, rounded down, and Q likewise. */
+
+/* TENON_OP_MAX_POOL: y is each window's largest value, and winners its place h * W + w. Of equal
+ * values the first in row order wins. A NaN beats every number. */
+typedef struct tenon_max_pool_args {
+  const tenon_tensor* x;       /* [N, C, H, W] */
+  const tenon_tensor* y;       /* [N, C, P, Q] out */
+  const tenon_tensor* winners; /* [N, C, P, Q] i32 out ? */
+  int64_t size_h, size_w, stride_h, stride_w;
+} tenon_max_pool_args;
+
+/* TENON_OP_MAX_POOL_BACKWARD: dx[n, c, h, w] = sum of dy over the windows that (h, w) won. */
+typedef struct tenon_max_pool_backward_args {
+  const tenon_tensor* dy;      /* [N, C, P, Q] */
+  const tenon_tensor* winners; /* [N, C, P, Q] i32, each inside its own window */
+  const tenon_tensor* dx;      /* [N, C, H, W] out */
+  int64_t size_h, size_w, stride_h, stride_w;
+} tenon_max_pool_backward_args;
+
+/* ---- Activations: all operands have one shape ---- */
+
+/* TENON_OP_RELU: y = x <= 0 ? 0 : x.
+ * TENON_OP_TANH: y = tanh(x). */
+typedef struct tenon_activation_args {
+  const tenon_tensor* x;
+  const tenon_tensor* y; /* out */
+} tenon_activation_args;
+
+/* TENON_OP_RELU_BACKWARD: dx = y > 0 ? dy : 0.
+ * TENON_OP_TANH_BACKWARD: dx = dy * (1 - y * y). */
+typedef struct tenon_activation_backward_args {
+  const tenon_tensor* y; /* the forward op's output */
+  const tenon_tensor* dy;
+  const tenon_tensor* dx; /* out */
+} tenon_activation_backward_args;
+
+/* TENON_OP_DROPOUT: y[n, i] = kept ? x[n, i] / (1 - rate) : 0, where kept is
+ * tenon_random(seed, stream, step, first_row + n, i) >= tenon_dropout_threshold(rate), from
+ * random.h, and i counts the elements of a row.
+ * TENON_OP_DROPOUT2D: the same with i the channel of [N, C, ...], so whole planes are dropped.
+ * Each is its own gradient: the backward pass is the same op, with the same stream, on dy. */
+typedef struct tenon_dropout_args {
+  const tenon_tensor* x;    /* [N, ...] */
+  const tenon_tensor* step; /* [1] i64 */
+  const tenon_tensor* y;    /* [N, ...] out */
+  double rate;              /* 0 <= rate < 1 */
+  int64_t seed;
+  int64_t stream;    /* tells the layers of a network apart */
+  int64_t first_row; /* where these N rows begin in the whole batch */
+} tenon_dropout_args;
+
+/* ---- Loss ---- */
+
+/* TENON_OP_CROSS_ENTROPY: losses[n] = log(sum over k of exp(logits[n, k])) - logits[n, labels[n]],
+ * computed so that large logits do not overflow. */
+typedef struct tenon_cross_entropy_args {
+  const tenon_tensor* logits; /* [N, ...], K elements a row */
+  const tenon_tensor* labels; /* [N] i32, each from 0 to K - 1 */
+  const tenon_tensor* losses; /* [N] out */
+} tenon_cross_entropy_args;
+
+/* TENON_OP_CROSS_ENTROPY_BACKWARD:
+ * dlogits[n, k] = (softmax(logits[n])[k] - (k == labels[n])) / divisor. */
+typedef struct tenon_cross_entropy_backward_args {
+  const tenon_tensor* logits;  /* [N, ...] */
+  const tenon_tensor* labels;  /* [N] i32 */
+  const tenon_tensor* dlogits; /* [N, ...] out */
+  double divisor;              /* the rows in the whole batch, of which N may be a share */
+} tenon_cross_entropy_backward_args;
+
+/* ---- Updates, element by element, as in torch.optim ----
+ * All three begin alike. If skip is present and not 0, nothing changes. Otherwise
+ *   rate = schedule[step % T, 0], momentum = schedule[step % T, 1]
+ *   g = gradient * grad_scale + weight_decay * weight        (an absent grad_scale is 1)
+ * The gradient and the moments have the weight's shape. */
+
+/* TENON_OP_SGD: without a velocity, weight -= rate * g. With one,
+ *   velocity = momentum * velocity + g
+ *   weight -= rate * (nesterov ? g + momentum * velocity : velocity) */
+typedef struct tenon_sgd_args {
+  const tenon_tensor* weight; /* in/out */
+  const tenon_tensor* gradient;
+  const tenon_tensor* schedule;   /* [T, 2] */
+  const tenon_tensor* step;       /* [1] i64 */
+  const tenon_tensor* grad_scale; /* [1] ? */
+  const tenon_tensor* skip;       /* [1] i32 ? */
+  const tenon_tensor* velocity;   /* in/out ? */
+  double weight_decay;
+  int64_t nesterov; /* 0 or 1 */
+} tenon_sgd_args;
+
+/* TENON_OP_ADAM: with beta1 = momentum and t = updates + 1,
+ *   mean = beta1 * mean + (1 - beta1) * g
+ *   variance = beta2 * variance + (1 - beta2) * g * g
+ *   weight -= rate / (1 - beta1^t) * mean / (sqrt(variance) / sqrt(1 - beta2^t) + eps) */
+typedef struct tenon_adam_args {
+  const tenon_tensor* weight; /* in/out */
+  const tenon_tensor* gradient;
+  const tenon_tensor* schedule;   /* [T, 2] */
+  const tenon_tensor* step;       /* [1] i64 */
+  const tenon_tensor* grad_scale; /* [1] ? */
+  const tenon_tensor* skip;       /* [1] i32 ? */
+  const tenon_tensor* updates;    /* [1] i64: earlier steps not skipped; may be `step` itself */
+  const tenon_tensor* mean;       /* in/out */
+  const tenon_tensor* variance;   /* in/out */
+  double weight_decay;
+  double beta2;
+  double eps;
+} tenon_adam_args;
+
+/* TENON_OP_ADADELTA: ignores the momentum.
+ *   variance = rho * variance + (1 - rho) * g * g
+ *   delta = sqrt(delta_variance + eps) / sqrt(variance + eps) * g
+ *   delta_variance = rho * delta_variance + (1 - rho) * delta * delta
+ *   weight -= rate * delta */
+typedef struct tenon_adadelta_args {
+  const tenon_tensor* weight; /* in/out */
+  const tenon_tensor* gradient;
+  const tenon_tensor* schedule;       /* [T, 2] */
+  const tenon_tensor* step;           /* [1] i64 */
+  const tenon_tensor* grad_scale;     /* [1] ? */
+  const tenon_tensor* skip;           /* [1] i32 ? */
+  const tenon_tensor* variance;       /* in/out */
+  const tenon_tensor* delta_variance; /* in/out */
+  double weight_decay;
+  double rho;
+  double eps;
+} tenon_adadelta_args;
+
+/* ---- Metrics and counters ---- */
+
+/* TENON_OP_SUM_LOSS: sum += every loss. If one of them is not finite and first_bad_step is
+ * negative, first_bad_step = step. */
+typedef struct tenon_sum_loss_args {
+  const tenon_tensor* losses;         /* [N] */
+  const tenon_tensor* step;           /* [1] i64 */
+  const tenon_tensor* sum;            /* [1] f64 in/out */
+  const tenon_tensor* first_bad_step; /* [1] i64 in/out */
+} tenon_sum_loss_args;
+
+/* TENON_OP_COUNT_CORRECT: count += the rows whose first largest logit is at their label. A row
+ * that holds a NaN may count either way. */
+typedef struct tenon_count_correct_args {
+  const tenon_tensor* logits; /* [N, ...] */
+  const tenon_tensor* labels; /* [N] i32 */
+  const tenon_tensor* count;  /* [1] i64 in/out */
+} tenon_count_correct_args;
+
+/* TENON_OP_ADVANCE: counter += amount, unless skip is present and not 0. */
+typedef struct tenon_advance_args {
+  const tenon_tensor* counter; /* [1] i64 in/out */
+  const tenon_tensor* skip;    /* [1] i32 ? */
+  int64_t amount;
+} tenon_advance_args;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,139 @@
+#include <set>
+
+#include "config/yaml.hpp"
+#include "conformance/networks.hpp"
+#include "support/workspace.hpp"
+#include "train/trainer.hpp"
+
+namespace tenon::test {
+namespace {
+
+const Notes ignore = [](const std::string&) {};
+
+// One step of plain SGD at rate 1 moves each weight by its gradient, and reports the loss before
+// it.
+class Probe {
+ public:
+  explicit Probe(const std::string& layers)
+      : job_(conformance::make_job({"probe",
+                                    {2, 6, 5},
+                                    3,
+                                    "model: {layers: [" + layers +
+                                        ", linear]}\n"
+                                        "optimizer: {type: sgd, lr: 1}"},
+                                   1)) {
+    job_.given_weights = Trainer(job_, {conformance::open_reference()}).weights();
+  }
+
+  Tensors& weights() { return job_.given_weights; }
+  [[nodiscard]] Program step() const { return training_step(job_, job_.batch_size()); }
+
+  double loss(Tensors* moved = nullptr) const {
+    Trainer trainer(job_, {conformance::open_reference()});
+    const double loss = trainer.train(1).loss();
+    if (moved != nullptr) *moved = trainer.weights();
+    return loss;
+  }
+
+ private:
+  Job job_;
+};
+
+// Each has weights ahead of the layer in question, so that the gradient of its input matters.
+const std::string front = "{type: conv2d, channels: 2, kernel: 1}, ";
+const std::vector<std::string> probed = {
+    front + "{type: linear, units: 3}",
+    front + "{type: conv2d, channels: 3, kernel: [3, 2], stride: 2, padding: 1}",
+    front + "{type: max_pool, size: 3, stride: 2}",
+    front + "relu",
+    front + "tanh",
+    front + "dropout, flatten",
+    front + "dropout2d",
+};
+
+TEST(Gradients, MatchFiniteDifferences) {
+  for (const std::string& layers : probed) {
+    Probe probe(layers);
+    Tensors moved;
+    probe.loss(&moved);
+    for (auto& [name, values] : probe.weights()) {
+      const std::span<float> weights = values.as<float>();
+      double largest = 0;
+      for (size_t i = 0; i < weights.size(); i += 1 + weights.size() / 20) {
+        constexpr float nudge = 0x1p-10F;
+        const float weight = weights[i];
+        weights[i] = weight + nudge;
+        const double above = probe.loss();
+        weights[i] = weight - nudge;
+        const double slope = (above - probe.loss()) / (2 * nudge);
+        weights[i] = weight;
+        EXPECT_NEAR(weight - moved.at(name).as<float>()[i], slope, 2e-4)
+            << layers << ": " << name << i;
+        largest = std::max(largest, std::abs(slope));
+      }
+      EXPECT_GT(largest, 4e-3) << layers << ": " << name << " hardly matters to the loss";
+    }
+  }
+}
+
+TEST(Gradients, AreProbedForEveryBackwardOp) {
+  std::set<std::string> seen;
+  for (const std::string& layers : probed) {
+    const Program step = Probe(layers).step();
+    for (const tenon_op* op : step.ops()) seen.insert(op->name);
+  }
+  for (const OpSpec& spec : op_table()) {
+    const bool backward = std::string_view(spec.name).find("backward") != std::string::npos;
+    EXPECT_TRUE(!backward || seen.contains(spec.name)) << spec.name;
+  }
+}
+
+Job recipe(const std::string& name) {
+  return load_job(read_config(load_yaml(source_path("configs/" + name + ".yaml"))), ignore);
+}
+
+// The template, and every backend that was begun from it, has just these.
+TEST(Recipes, TheMlpNeedsThirteenOps) {
+  const Job job = recipe("mnist-mlp");
+  std::set<std::string> names;
+  for (const auto make_step : {training_step, validation_step}) {
+    const Program step = make_step(job, 100);
+    for (const tenon_op* op : step.ops()) names.insert(op->name);
+  }
+  EXPECT_EQ(names, (std::set<std::string>{
+                       "gather", "gather_labels", "linear", "relu", "cross_entropy",
+                       "cross_entropy_backward", "linear_backward_input", "linear_backward_weight",
+                       "relu_backward", "adam", "sum_loss", "count_correct", "advance"}));
+}
+
+TEST(Recipes, HaveTheParametersOfTheirOrigins) {
+  EXPECT_EQ(recipe("mnist-mlp").model.parameter_count(), 1'796'010);
+  EXPECT_EQ(recipe("mnist-lenet").model.parameter_count(), 21'840);
+  EXPECT_EQ(recipe("mnist-convnet").model.parameter_count(), 1'199'882);
+}
+
+TEST(Program, RefusesAnOpThatBreaksARule) {
+  Program program;
+  Tensor x = program.state("x", Type::f32, {2, 3});
+  const auto breach = [&](Tensor input, Tensor output) -> std::string {
+    try {
+      program.add(TENON_OP_RELU, "layer", tenon_activation_args{input, output});
+    } catch (const std::invalid_argument& error) {
+      return error.what();
+    }
+    return "none";
+  };
+  Tensor y = program.temporary("y", Type::f32, {2, 3});
+  EXPECT_EQ(breach(x, nullptr), "relu of 'layer': y is missing");
+  EXPECT_THAT(breach(x, x), HasSubstr("is also another operand"));
+  EXPECT_THAT(breach(y, x), HasSubstr("is read before it is written"));
+  EXPECT_THAT(breach(x, program.state("i", Type::i32, {2, 3})), HasSubstr("has the wrong type"));
+  EXPECT_THAT(breach(x, program.state("t", Type::f32, {3, 2})), HasSubstr("3×2"));
+  EXPECT_THAT(breach(x, program.state("c", Type::f32, {2, 3}, TENON_TENSOR_CONSTANT)),
+              HasSubstr("is constant"));
+  EXPECT_EQ(breach(x, y), "none");
+  EXPECT_THAT(breach(x, y), HasSubstr("is written twice"));
+}
+
+}  // namespace
+}  // namespace tenon::test

@@ -1,0 +1,125 @@
+#include "fuzz/properties.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/error.hpp"
+#include "config/meaning.hpp"
+#include "config/yaml.hpp"
+#include "data/samples.hpp"
+#include "storage/snapshot.hpp"
+#include "train/steps.hpp"
+
+namespace tenon::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Notes ignore = [](const std::string&) {};
+
+class Scratch {
+ public:
+  explicit Scratch(const std::string& bytes, const char* name = "input")
+      : file(fs::temp_directory_path() / fmt::format("tenon-fuzz-{}-{}", getpid(), name)) {
+    std::ofstream(file, std::ios::binary) << bytes;
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { unlink(file.c_str()); }
+
+  const fs::path file;
+};
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+// What is written from something accepted must be accepted too.
+template <class Read>
+auto read_back(const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    throw std::logic_error(std::string("its own output is refused: ") + error.what());
+  }
+}
+
+// A config that is accepted means the same when it has been saved, and makes a valid program or is
+// refused. What follows a line "--set" is that flag's value.
+void config(const std::string& bytes) {
+  const std::string flag = "\n--set ";
+  const size_t split = bytes.find(flag);
+  std::vector<Override> overrides;
+  if (split != std::string::npos)
+    overrides.push_back(Override::parse("--set", bytes.substr(split + flag.size())));
+  Config first = read_config(load_yaml(Scratch(bytes.substr(0, split)).file), overrides);
+  const Config second =
+      read_back([&] { return read_config(load_yaml(Scratch(to_yaml(first.resolved)).file)); });
+  require(to_yaml(first.resolved) == to_yaml(second.resolved), "saving it changed it");
+  require(settings_by_path(first.resolved).size() == settings_by_path(second.resolved).size(),
+          "saving it lost a key");
+
+  first.model.weights.reset();
+  const Shape sample = {2, 9, 9};
+  const Job job(std::move(first),
+                {{Array::zeros(Type::u8, with_rows(3, sample)), Array::zeros(Type::i32, {3})},
+                 {},
+                 {"a", "b"},
+                 {sample}},
+                ignore);
+  require(!training_step(job, job.batch_size()).ops().empty(), "its step is empty");
+}
+
+// The bytes are two files, with the text "labels:" between them.
+void idx(const std::string& bytes) {
+  const size_t split = std::min(bytes.find("labels:"), bytes.size());
+  const Scratch inputs(bytes.substr(0, split));
+  const Scratch labels(bytes.substr(std::min(split + 7, bytes.size())), "labels");
+  const Samples samples =
+      read_samples({{{std::make_shared<Source>()}}, inputs.file, labels.file}, SplitName::train);
+  require(samples.rows() > 0 && samples.inputs.shape()[0] == samples.rows(),
+          "the rows are unequal");
+  require(samples.inputs.type() == Type::u8 || all_finite(samples.inputs),
+          "an input is not finite");
+}
+
+// Tensors that are accepted are the same when they have been saved. They may be a snapshot too.
+void safetensors(const std::string& bytes) {
+  const Scratch scratch(bytes);
+  const TensorFile first = read_safetensors(scratch.file);
+  accepts([](const std::string& file) { read_snapshot(file, ignore); }, scratch.file);
+
+  write_safetensors(scratch.file, first);
+  const TensorFile second = read_back([&] { return read_safetensors(scratch.file); });
+  const auto same = [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.type() == b.second.type() &&
+           a.second.shape() == b.second.shape() &&
+           std::ranges::equal(a.second.bytes(), b.second.bytes());
+  };
+  require(
+      first.metadata == second.metadata && std::ranges::equal(first.tensors, second.tensors, same),
+      "saving it changed it");
+}
+
+}  // namespace
+
+bool accepts(Property property, const std::string& bytes) {
+  try {
+    property(bytes);
+    return true;
+  } catch (const Error& error) {
+    require(error.fault() == Fault::bad_input, error.what());
+    return false;
+  }
+}
+
+const std::map<std::string, Property>& properties() {
+  static const std::map<std::string, Property> all = {
+      {"config", config}, {"idx", idx}, {"safetensors", safetensors}};
+  return all;
+}
+
+}  // namespace tenon::test

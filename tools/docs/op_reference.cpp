@@ -1,0 +1,110 @@
+// Prints docs/ops.md. The ops, their operands and their types come from the core's op table, and
+// the shapes and formulas from the comments of the public headers.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+#include "base/text.hpp"
+#include "program/op_table.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr auto nowhere = std::string::npos;
+
+std::string read(const std::string& file) {
+  std::ostringstream content;
+  if (!(content << std::ifstream(file).rdbuf())) throw std::runtime_error("cannot read " + file);
+  return content.str();
+}
+
+size_t find(const std::string& text, const std::string& part, size_t from = 0) {
+  const size_t at = text.find(part, from);
+  if (at == nowhere) throw std::runtime_error("the headers lack '" + part + "'");
+  return at;
+}
+
+// The text of the comment that opens at `start`, without its margin.
+std::string comment_at(const std::string& header, size_t start) {
+  std::istringstream lines(header.substr(start, find(header, " */", start) - start));
+  std::vector<std::string> text;
+  for (std::string line; std::getline(lines, line);) text.push_back(line.erase(0, 3));
+  return join(text, "\n");
+}
+
+std::string block(const std::string& text) { return "```text\n" + text + "\n```\n\n"; }
+
+// "---- Title ----", and what the ops under it share.
+std::string section_at(const std::string& header, size_t start) {
+  const std::string text = comment_at(header, start).substr(5);
+  const size_t end = find(text, " ----");
+  return "## " + text.substr(0, end) + "\n\n" +
+         (end + 5 < text.size() ? block(text.substr(end + 6)) : "");
+}
+
+std::string remark_on(const std::string& declaration, const char* field) {
+  const size_t at = declaration.find(fmt::format(" {};", field));
+  const size_t comment = declaration.find("/*", at);
+  return comment < declaration.find('\n', at) ? "`" + comment_at(declaration, comment) + "`" : "";
+}
+
+std::string entry(const OpSpec& spec, const std::string& header, size_t comment) {
+  const size_t start = find(header, "typedef struct ", comment) + sizeof "typedef struct";
+  const std::string declaration = header.substr(start, find(header, "}", start) - start);
+  std::string text =
+      fmt::format("### {}\n\nId {}, with `{}`.\n\n{}", spec.name, spec.id,
+                  declaration.substr(0, declaration.find(' ')), block(comment_at(header, comment)));
+  text += "| Offset | Field | Type | Use | Notes |\n|--:|---|---|---|---|\n";
+  const auto row = [&](const auto& field, const std::string& type, const std::string& use) {
+    text += fmt::format("| {} | `{}` | {} | {} | {} |\n", field.offset, field.name, type, use,
+                        remark_on(declaration, field.name));
+  };
+  for (const Operand& operand : spec.operands) {
+    std::vector<std::string> types(operand.types.size());
+    std::ranges::transform(operand.types, types.begin(), [](Type type) { return to_string(type); });
+    const std::array<std::string, 3> uses = {"read", "written", "updated"};
+    row(operand, join(types, " or ") + " tensor",
+        uses.at(static_cast<size_t>(operand.access)) + (operand.optional ? ", optional" : ""));
+  }
+  for (const Attribute& attribute : spec.attributes)
+    row(attribute, attribute.real ? "double" : "int64_t", "attribute");
+  return text + "\n";
+}
+
+std::string reference(const std::string& folder) {
+  const std::string ops = read(folder + "/ops.h");
+  const std::string preamble = comment_at(ops, 0);
+  std::string text =
+      "# Op reference\n\n<!-- Written by tools/docs/op_reference.cpp: edit the headers, not this "
+      "page. -->\n\n" +
+      block(preamble.substr(find(preamble, "\n\n") + 2));
+  size_t section = 0;
+  for (const OpSpec& spec : op_table()) {
+    const size_t comment =
+        ops.rfind("/*", find(lowercase(ops), fmt::format("tenon_op_{}:", spec.name)));
+    if (const size_t above = ops.rfind("/* ----", comment); above != section)
+      text += section_at(ops, section = above);
+    text += entry(spec, ops, comment);
+  }
+  const std::string random = read(folder + "/random.h");
+  const size_t code = find(random, "/* Philox");
+  return text + "## The random function\n\n" + comment_at(random, 0) +
+         " It is `<tenon/random.h>`:\n\n```c\n" +
+         random.substr(code, random.rfind("\n#endif") - code) + "```\n";
+}
+
+}  // namespace
+}  // namespace tenon
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 2) throw std::runtime_error("usage: op-reference FOLDER_OF_HEADERS");
+    return std::fputs(tenon::reference(argv[1]).c_str(), stdout) < 0 ? 1 : 0;
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
+    return 1;
+  }
+}
