@@ -76,7 +76,7 @@ bool Value::is(std::string_view word) const {
 std::string Value::text() const {
   std::string text = scalar("text");
   if (text.empty() || text.find('\0') != std::string::npos) expected("text");
-  node_->meaning = text;
+  if (std::holds_alternative<std::monostate>(node_->meaning)) node_->meaning = text;
   return text;
 }
 
@@ -130,7 +130,7 @@ std::filesystem::path Value::path() const {
   std::error_code unreadable;
   std::filesystem::path path = std::filesystem::weakly_canonical(joined, unreadable);
   if (unreadable) path = joined;
-  node_->text = path.string();
+  node_->meaning = node_->text = path.string();
   return path;
 }
 

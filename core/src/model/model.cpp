@@ -44,7 +44,6 @@ NamedLayer read_layer(const Value& value, size_t index) {
   const Value type = keys.require("type", "write a layer as {type: linear, units: 10}");
   const auto read = type.choice(layer_types());
   layer.type = lowercase(type.text());
-  type.node().meaning = layer.type;
   if (!name) keys.call(fmt::format("layer {} ({})", index, layer.type));
   layer.place = keys.place();
   layer.emit = read(keys);

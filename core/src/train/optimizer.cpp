@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
+
 namespace tenon {
 namespace {
 
@@ -92,7 +94,7 @@ Optimizer read_optimizer(Section keys) {
   const Value type = keys.get("type", "adam");
   const auto read = type.choice<Optimizer (*)(Section&)>(
       {{"sgd", read_sgd}, {"adam", read_adam}, {"adadelta", read_adadelta}});
-  keys.call("the " + type.text() + " optimizer");
+  keys.call("the " + lowercase(type.text()) + " optimizer");
   Optimizer optimizer = read(keys);
   keys.finish();
   return optimizer;
