@@ -146,14 +146,12 @@ TEST_F(Run, BadInputGetsOneMessageAndStatusTwoAndLeavesNoFolder) {
   EXPECT_FALSE(std::filesystem::exists(path("result")));
 }
 
-#ifndef __SANITIZE_ADDRESS__  // under which `fails` cannot limit the memory
 TEST_F(Run, RefusesWhatDoesNotFitInMemoryBeforeItAllocates) {
   EXPECT_THAT(fails(2, "tenon run net.yaml -u 30000000"),
               HasSubstr("a model of 1,740,000,063 parameters needs 6.5 GiB"));
   EXPECT_THAT(fails(2, "tenon run net.yaml -u 10000000"),
               HasSubstr("a training step of 8 rows needs"));
 }
-#endif
 
 TEST_F(Run, StartsFromGivenWeightsThatFit) {
   const json trained = run("-o first");

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 // AddressSanitizer reserves terabytes of address space.
 #ifdef __SANITIZE_ADDRESS__
-constexpr const char* limit_memory = "";
+constexpr const char* limit_memory = "ulimit -m 4194304; ";
 #else
 constexpr const char* limit_memory = "ulimit -v 4194304; ";
 #endif

@@ -69,10 +69,12 @@ uint32_t usable_cpus() {
 
 void require_memory(uint64_t bytes, const std::string& what, const std::string& hint) {
   const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  rlimit address_space{RLIM_INFINITY, RLIM_INFINITY};
-  getrlimit(RLIMIT_AS, &address_space);
-  const auto usable =
-      std::min<uint64_t>({installed, cgroup_limits().memory, address_space.rlim_cur});
+  uint64_t usable = std::min(installed, cgroup_limits().memory);
+  // Linux does not enforce the second, but batch systems state a job's memory in it.
+  for (const auto resource : {RLIMIT_AS, RLIMIT_RSS}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0) usable = std::min<uint64_t>(usable, limit.rlim_cur);
+  }
   if (bytes <= usable) return;
   throw Error(Fault::bad_input,
               fmt::format("{} needs {} of memory, but this process may use {}", what,
