@@ -167,15 +167,32 @@ std::vector<std::string> lines_of(const std::string& text) {
   return lines;
 }
 
+constexpr std::string_view no_break_space = "\u00a0";  // as text copied from a web page has
+
 // yaml-cpp reads some such lines as if they were not indented, and some not at all.
-void refuse_tabs(const std::vector<std::string>& lines, const Origin& start) {
+void check_spaces(const std::vector<std::string>& lines, const Origin& start) {
   for (size_t i = 0; i < lines.size(); ++i) {
-    const size_t tab = lines[i].find('\t');
     const size_t content = lines[i].find_first_not_of(" \t");
-    if (content == std::string::npos || tab > content || lines[i][content] == '#') continue;
-    Origin{start.source, static_cast<int>(i + 1), static_cast<int>(tab + 1)}.fail(
-        "this line is indented with a tab", "YAML is indented with spaces");
+    if (content == std::string::npos || lines[i][content] == '#') continue;
+    const size_t tab = lines[i].find('\t');
+    const size_t odd = lines[i].find(no_break_space);
+    const auto refuse = [&](size_t column, const char* cause) {
+      Origin{start.source, static_cast<int>(i + 1), static_cast<int>(column + 1)}.fail(
+          cause, "YAML needs plain spaces");
+    };
+    if (tab < content) refuse(tab, "this line is indented with a tab");
+    if (odd == content ||
+        (odd != std::string::npos && lines[i][odd - 1] == ':' && odd < lines[i].find('#'))) {
+      refuse(odd, "there is a no-break space here");
+    }
   }
+}
+
+std::string hint_for_invalid(const std::string& line) {
+  if (line.starts_with("```")) return "remove the ``` lines, which are Markdown";
+  if (line.find("${") != std::string::npos)
+    return "inside {} or [], a variable needs quotes: \"${name}\"";
+  return "";
 }
 
 // Lists and maps of plain values fit on one line.
@@ -210,7 +227,7 @@ void emit(YAML::Emitter& out, const Node& node, bool in_list) {
 
 Node parse_yaml(const std::string& text, const std::shared_ptr<const Source>& source) {
   const std::vector<std::string> lines = lines_of(text);
-  refuse_tabs(lines, {source});
+  check_spaces(lines, {source});
   TreeBuilder builder(source);
   try {
     std::istringstream stream(text);
@@ -219,10 +236,9 @@ Node parse_yaml(const std::string& text, const std::shared_ptr<const Source>& so
     }
   } catch (const YAML::Exception& error) {
     const auto line = static_cast<size_t>(error.mark.line);
-    const bool variable = line < lines.size() && lines[line].find("${") != std::string::npos;
     builder.at(error.mark)
         .fail("this is not valid YAML: " + error.msg,
-              variable ? "inside {} or [], a variable needs quotes: \"${name}\"" : "");
+              line < lines.size() ? hint_for_invalid(lines[line]) : "");
   }
   return builder.take();
 }
