@@ -61,20 +61,14 @@ struct Entries {
   Index last;
 };
 
-// sums += the sum over the entries of value · panel[place]. Calls also(entry, row of the panel).
-template <Index kVectors, class Also>
-HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (&sums)[kVectors],
-                                const Also& also) {
+// sums += the sum over the entries of value · panel[place].
+template <Index kVectors>
+HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (&sums)[kVectors]) {
   const auto add = [&](Index entry, Vector(&to)[kVectors]) TENON_INLINE {
     const float* row = panel + list.places[entry] * kVectors * kLanes;
     const Vector value = splat(list.values[entry]);
-    Vector loaded[kVectors];
     TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      loaded[v] = load(row + v * kLanes);
-      to[v] = hn::MulAdd(value, loaded[v], to[v]);
-    }
-    also(entry, loaded);
+    for (Index v = 0; v < kVectors; ++v) to[v] = hn::MulAdd(value, load(row + v * kLanes), to[v]);
   };
   Index entry = list.first;
   if constexpr (kVectors <= 4) {  // too few sums to hide the latency of a multiply-add
@@ -93,6 +87,29 @@ HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (
   }
 }
 
+// The same, and dots[entry] += weights · panel[place], lane by lane.
+template <Index kVectors>
+HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (&sums)[kVectors],
+                                const float* weights, float* dots) {
+  // As many weights stay in registers as fit beside the sums.
+  constexpr Index kHeld = kHas32Registers ? kVectors : std::min(kVectors, 12 - kVectors);
+  Vector held[kHeld];
+  TENON_UNROLL
+  for (Index v = 0; v < kHeld; ++v) held[v] = load(weights + v * kLanes);
+  for (Index entry = list.first; entry < list.last; ++entry) {
+    const float* row = panel + list.places[entry] * kVectors * kLanes;
+    const Vector value = splat(list.values[entry]);
+    Vector dot[2] = {load(dots + entry * kLanes), zero()};
+    TENON_UNROLL
+    for (Index v = 0; v < kVectors; ++v) {
+      const Vector term = in_register(load(row + v * kLanes));
+      sums[v] = hn::MulAdd(value, term, sums[v]);
+      dot[v % 2] = hn::MulAdd(v < kHeld ? held[v] : load(weights + v * kLanes), term, dot[v % 2]);
+    }
+    store(hn::Add(dot[0], dot[1]), dots + entry * kLanes);
+  }
+}
+
 // ---- Forward ----
 
 template <Index kVectors>
@@ -106,6 +123,13 @@ HWY_NOINLINE void forward_sparse(const LinearForward job, bool uses_most_weights
     const float* ahead = panel + (span + 1) * kSpanFloats;
     for (Index row = 0; row < job.rows; ++row, ahead += share) {
       for (Index i = 0; i < share; i += kLine) prefetch_to_l2(ahead + i);
+      if (row + 2 < job.rows) {  // the lists lie too far apart for the hardware to foresee
+        const Index start = job.nonzeros.cuts[row + 2][span];
+        for (const Index at : {start, start + kLine}) {
+          prefetch_to_l1(job.nonzeros.values[row + 2] + at);
+          prefetch_to_l1(job.nonzeros.places[row + 2] + at);
+        }
+      }
       float* kept = job.sums + row * kPitch;
       Vector sums[kVectors];
       TENON_UNROLL
@@ -114,7 +138,7 @@ HWY_NOINLINE void forward_sparse(const LinearForward job, bool uses_most_weights
       }
       const int32_t* cut = job.nonzeros.cuts[row] + span;
       add_listed_rows({job.nonzeros.values[row], job.nonzeros.places[row], cut[0], cut[1]}, panel,
-                      sums, [](Index, const Vector*) {});
+                      sums);
       TENON_UNROLL
       for (Index v = 0; v < kVectors; ++v) store(sums[v], kept + v * kLanes);
     }
@@ -174,50 +198,39 @@ struct Block {
   Index pitch;
 };
 
-// Updates a block, and with kDots adds to dx, from one pass over the same rows of dy. Each row of
-// weights is updated as soon as its gradient is known, so that the wait for it and its moments
-// overlaps the next row's arithmetic. Returns whether the new weights are all finite.
+// A block's gradient, and with kDots its part of dx, from one pass over the same rows of dy. This
+// leaves the memory bus idle, so meanwhile it fetches what the update and the next block will need.
 template <Index kVectors, bool kDots>
-HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
-                                  const LinearBackward::Scratch scratch, const Parameters next) {
+HWY_NOINLINE void backward_sparse(const Block block, const LinearBackward& job,
+                                  const LinearBackward::Scratch scratch, const float* next_dy) {
   constexpr Index kPitch = kVectors * kLanes;
   constexpr Index kRowsAhead = 4;
   const Index inputs = job.inputs;
-  bool finite = true;
+  const Index share = round_up(ceil_div(job.batch * kPitch, inputs), kLine);
   for (Index input = 0; input < inputs; ++input) {
-    const Index ahead = input + kRowsAhead;
-    const Parameters coming = ahead < inputs ? block.parameters : next;
-    const Index offset = (ahead < inputs ? ahead : ahead - inputs) * kPitch;
-    TENON_UNROLL
-    for (Index i = offset; i < offset + kPitch; i += kLine) {
-      prefetch_to_l1(coming.weight + i);
-      if (coming.first != nullptr) prefetch_to_l1(coming.first + i);
-      if (coming.second != nullptr) prefetch_to_l1(coming.second + i);
-    }
-
     const Parameters row = block.parameters.from(input * kPitch);
-    Vector sums[kVectors];
-    Vector weights[kVectors];
     TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      sums[v] = zero();
-      weights[v] = load(row.weight + v * kLanes);
+    for (Index i = 0; i < kPitch; i += kLine) {
+      prefetch_to_l2(row.weight + kRowsAhead * kPitch + i);
+      if (row.first != nullptr) prefetch_to_l2(row.first + i);
+      if (row.second != nullptr) prefetch_to_l2(row.second + i);
     }
-    const auto add_dot = [&](Index entry, const Vector* dy) TENON_INLINE {
-      if constexpr (kDots) {
-        Vector dot = load(scratch.dots + entry * kLanes);
-        TENON_UNROLL
-        for (Index v = 0; v < kVectors; ++v) dot = hn::MulAdd(weights[v], dy[v], dot);
-        store(dot, scratch.dots + entry * kLanes);
-      }
-    };
-    add_listed_rows({scratch.values, scratch.places, scratch.cuts[input], scratch.cuts[input + 1]},
-                    block.dy, sums, add_dot);
+    for (Index i = 0; i < share; i += kLine) prefetch_to_l2(next_dy + input * share + i);
+
+    Vector sums[kVectors];
     TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) store(sums[v], scratch.gradient + v * kLanes);
-    finite &= update(job.update, row, scratch.gradient, kPitch);
+    for (Vector& sum : sums) sum = zero();
+    const Entries list = {scratch.values, scratch.places, scratch.cuts[input],
+                          scratch.cuts[input + 1]};
+    if constexpr (kDots) {
+      add_listed_rows(list, block.dy, sums, row.weight, scratch.dots);
+    } else {
+      add_listed_rows(list, block.dy, sums);
+    }
+    float* gradient = scratch.gradient + input * kPitch;
+    TENON_UNROLL
+    for (Index v = 0; v < kVectors; ++v) store(sums[v], gradient + v * kLanes);
   }
-  return finite;
 }
 
 void add_dense_dx(const LinearBackward& job, const LinearBackward::Scratch& scratch,
@@ -269,18 +282,15 @@ Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
   if (job.dx != nullptr) std::fill_n(scratch.dx.data, job.batch * scratch.dx.pitch, 0.0F);
 
   const Index panels = shape.count();
+  const auto dy_of = [&](Index panel) { return job.dy + panel * shape.width * job.batch; };
   for (Index panel = 0; panel < panels; ++panel) {
-    const Block block = {job.dy + panel * shape.width * job.batch,
-                         job.parameters.from(shape.offset(panel, job.first)), shape.pitch(panel)};
+    const Block block = {dy_of(panel), job.parameters.from(shape.offset(panel, job.first)),
+                         shape.pitch(panel)};
     if (job.dx != nullptr && !dots) add_dense_dx(job, scratch, block, shape.columns_in(panel));
     if (sparse) {
-      // After the last panel, this thread is likely to go on with the inputs that follow.
-      const Parameters ahead =
-          job.parameters.from(panel + 1 < panels ? shape.offset(panel + 1, job.first)
-                                                 : shape.offset(0, job.first + job.inputs));
       with_constant<kPanelVectors>(block.pitch / kLanes, [&]<Index kVectors>() TENON_INLINE {
-        finite &= dots ? backward_sparse<kVectors, true>(block, job, scratch, ahead)
-                       : backward_sparse<kVectors, false>(block, job, scratch, ahead);
+        (dots ? backward_sparse<kVectors, true>
+              : backward_sparse<kVectors, false>)(block, job, scratch, dy_of((panel + 1) % panels));
       });
     } else {
       multiply({.rows = job.inputs,
@@ -291,8 +301,8 @@ Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
                 .b = {block.dy, block.pitch},
                 .c = scratch.gradient,
                 .c_rows = strided(block.pitch)});
-      finite &= update(job.update, block.parameters, scratch.gradient, job.inputs * block.pitch);
     }
+    finite &= update(job.update, block.parameters, scratch.gradient, job.inputs * block.pitch);
   }
 
   if (dots) sum_dots(scratch, job.inputs);

@@ -83,6 +83,14 @@ HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address
 
 HWY_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
 
+// Stops the compiler from loading a vector again for each use.
+HWY_INLINE Vector in_register(Vector x) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
 // Keeps a NaN, which Max need not.
 HWY_INLINE Vector rectify(Vector x) { return hn::IfThenZeroElse(hn::Le(x, zero()), x); }
 
