@@ -11,6 +11,7 @@ conformance = declare_dependency(
     'conformance/agreement.cpp',
     'conformance/cases.cpp',
     'conformance/checks.cpp',
+    'conformance/feedback.cpp',
     'conformance/isolation.cpp',
     'conformance/networks.cpp',
     'conformance/rig.cpp',

@@ -1,8 +1,5 @@
 /* A backend with memory of its own, and with plans. It has two ops, linear and relu, and fuses them
- * where it can; `fallback: reference` runs the rest. docs/writing-a-backend.md walks through it.
- *
- *   cc -shared -fPIC -O2 $(pkg-config --cflags tenon) backend.c -o tenon-backend-device-example.so
- */
+ * where it can; `fallback: reference` runs the rest. docs/writing-a-backend.md builds it. */
 #include <stdlib.h>
 #include <string.h>
 #include <tenon/backend.h>

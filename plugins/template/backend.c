@@ -90,13 +90,14 @@ static void linear_backward_weight(const tenon_linear_backward_weight_args* a) {
 
 static void relu(const tenon_activation_args* a) {
   const float* x = floats(a->x);
-  for (int64_t i = 0; i < tenon_elements(a->x); ++i) floats(a->y)[i] = x[i] <= 0 ? 0 : x[i];
+  float* y = floats(a->y);
+  for (int64_t i = 0, count = tenon_elements(a->x); i < count; ++i) y[i] = x[i] <= 0 ? 0 : x[i];
 }
 
 static void relu_backward(const tenon_activation_backward_args* a) {
-  for (int64_t i = 0; i < tenon_elements(a->y); ++i) {
-    floats(a->dx)[i] = floats(a->y)[i] > 0 ? floats(a->dy)[i] : 0;
-  }
+  const float *y = floats(a->y), *dy = floats(a->dy);
+  float* dx = floats(a->dx);
+  for (int64_t i = 0, count = tenon_elements(a->y); i < count; ++i) dx[i] = y[i] > 0 ? dy[i] : 0;
 }
 
 /* ---- Loss and metrics ---- */

@@ -51,21 +51,28 @@ TEST_F(Check, CatchesResultsThatDependOnTheThreadCount) {
               HasSubstr("with two more threads: "));
 }
 
-TEST_F(Check, CatchesFaultsThatOnlyPlansHave) {
-  const auto check_changed = [&](const std::string& edit) {
+TEST_F(Check, CatchesEachMistakeMadeInTheExample) {
+  const auto check = [&](const std::string& name, const std::string& edit) {
     return sh("sed '" + edit +
               "' $SOURCE/plugins/device-example/backend.c > b.c && "
-              "cc -shared -fPIC -I$SOURCE/core/include b.c -o b.so && tenon check ./b.so --op "
-              "dense")
+              "cc -shared -fPIC -I$SOURCE/core/include b.c -o b.so && tenon check ./b.so --op " +
+              name)
         .out;
   };
-  EXPECT_THAT(check_changed(""), HasSubstr("1 passed, 0 failed"));
-  EXPECT_THAT(check_changed("s/relu ? rectified(sum) : sum/sum/"), HasSubstr("0 passed, 1 failed"));
-  // A trial launch, as for timing an algorithm, that goes through the state.
-  EXPECT_THAT(
-      check_changed("s/^  [*]handle = self;/&const tenon_op* op = program->ops[0];"
+  EXPECT_THAT(check("dense --no-fork", ""), HasSubstr("1 passed, 0 failed"));
+  EXPECT_THAT(check("dense", "s/relu ? rectified(sum) : sum/sum/"),
+              HasSubstr("against reference: "));
+  // As a trial launch would, for timing an algorithm.
+  EXPECT_THAT(check("dense",
+                    "s/^  [*]handle = self;/&const tenon_op* op = program->ops[0];"
                     "if (op->id == TENON_OP_LINEAR) address(op->reads[2], 0)[0] += 1e-6F;/"),
-      HasSubstr("after one more `prepare`: "));
+              HasSubstr("after one more `prepare`: "));
+  EXPECT_THAT(check("feedback", "s/while (steps-- > 0)/if (steps)/"), HasSubstr("but should be"));
+  EXPECT_THAT(check("feedback", "s/readers(program, between) == 1/1/"), HasSubstr("1 failed"));
+  EXPECT_THAT(check("relu", "s/op->precision == TENON_PRECISION_FP32/1/"),
+              HasSubstr("unknown precision"));
+  EXPECT_THAT(check("relu", "s/(known &&/((known || op->id > 24) \\&\\&/"),
+              HasSubstr("unknown id"));
 }
 
 TEST_F(Check, PassesABackendWithOneOpButNotOneWithNone) {

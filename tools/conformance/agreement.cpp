@@ -32,7 +32,8 @@ std::optional<std::string> first_of(const Array& got, const Array& expected, Tol
       const bool both_nan = std::isnan(actual[i]) && std::isnan(wanted[i]) && !untouched;
       if (allowed.relative > 0 && (close || both_nan)) continue;
     }
-    const std::string found = untouched ? "was never written" : fmt::format("is {}", actual[i]);
+    const std::string found =
+        untouched ? "was never written, or only added to" : fmt::format("is {}", actual[i]);
     return fmt::format("{} {}, but should be {}", position(got.shape(), static_cast<int64_t>(i)),
                        found, wanted[i]);
   }

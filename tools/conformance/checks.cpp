@@ -9,6 +9,7 @@
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
 #include "conformance/agreement.hpp"
+#include "conformance/feedback.hpp"
 #include "conformance/networks.hpp"
 #include "conformance/rig.hpp"
 #include "program/printing.hpp"
@@ -37,6 +38,17 @@ std::optional<std::string> inspect(const Case& trial, Rig& rig, Rig& expected) {
   return std::nullopt;
 }
 
+// A later Tenon will ask about ops and precisions that no backend knows today.
+std::optional<std::string> overconfidence(Backend& backend, const tenon_op& supported) {
+  tenon_op later = supported;
+  later.precision = 1000;
+  if (!backend.objection(later)) return "`supports` accepts it at the unknown precision 1000";
+  later = supported;
+  later.id = 1'000'000;
+  if (!backend.objection(later)) return "`supports` accepts it with the unknown id 1000000";
+  return std::nullopt;
+}
+
 Verdict check_op(const OpSpec& spec, uint32_t precision, const Subject& subject,
                  const Announce& announce) {
   announce("opening the backend");
@@ -54,6 +66,8 @@ Verdict check_op(const OpSpec& spec, uint32_t precision, const Subject& subject,
       objection = *reason;
       continue;
     }
+    if (auto claim = overconfidence(backend, cases[i].op()))
+      return {Kind::failed, title + ": " + *claim};
     Rig expected(*reference, in_fp32[i], false);
     expected.launch(1);
     for (const bool planned : {false, true}) {
@@ -88,6 +102,7 @@ std::vector<Check> all_checks() {
     checks.push_back({network.name, TENON_PRECISION_FP32, false,
                       [network](auto&&... context) { return check_network(network, context...); }});
   }
+  checks.push_back({"feedback", TENON_PRECISION_FP32, false, check_feedback});
   return checks;
 }
 

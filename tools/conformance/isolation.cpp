@@ -96,12 +96,16 @@ class Child {
 
 }  // namespace
 
-void run_isolated(const std::vector<Task>& tasks, double patience_seconds,
+void run_isolated(const std::vector<Task>& tasks, std::optional<double> patience_seconds,
                   const std::function<void(size_t, const Verdict&)>& report) {
   std::optional<Child> child;
   for (size_t next = 0; next < tasks.size(); ++next) {
+    if (!patience_seconds) {
+      report(next, tasks[next]([](const std::string&) {}));
+      continue;
+    }
     if (!child) child.emplace(tasks, next);
-    const Verdict verdict = child->next_verdict(patience_seconds);
+    const Verdict verdict = child->next_verdict(*patience_seconds);
     if (verdict.kind == Kind::failed) child.reset();
     report(next, verdict);
   }

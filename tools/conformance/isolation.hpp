@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "conformance/checks.hpp"
@@ -13,7 +14,8 @@ using Task = std::function<Verdict(const Announce&)>;
 // Runs the tasks in order and reports each verdict as it comes. A task that dies, or announces
 // nothing for `patience_seconds`, has failed at what it last announced. After any failure the rest
 // get a fresh process. The caller must not have started threads or opened a GPU.
-void run_isolated(const std::vector<Task>& tasks, double patience_seconds,
+// Without a patience they all run in this process, where a debugger can see them.
+void run_isolated(const std::vector<Task>& tasks, std::optional<double> patience_seconds,
                   const std::function<void(size_t, const Verdict&)>& report);
 
 }  // namespace tenon::conformance

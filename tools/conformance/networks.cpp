@@ -132,7 +132,7 @@ Verdict check_network(const Network& network, const Subject& subject, const Anno
   Plugin plugin = subject.plugin();
   Trainer trainer(job, open(plugin));
   const std::vector<Share> shares = trainer.training_plan().shares();
-  if (shares.front().ops.empty()) return {Kind::unsupported, "it runs none of its ops"};
+  if (shares.front().ops.empty()) return {Kind::unsupported, "it has none of this network's ops"};
   const Tensors result = train(job, trainer, steps);
   Trainer reference(job, {open_reference()});
   if (auto wrong = differ(result, train(job, reference, steps), after_training)) {

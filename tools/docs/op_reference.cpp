@@ -81,6 +81,10 @@ std::string reference(const std::string& folder) {
       "# Op reference\n\n<!-- Written by tools/docs/op_reference.cpp: edit the headers, not this "
       "page. -->\n\n" +
       block(preamble.substr(find(preamble, "\n\n") + 2));
+  std::vector<std::string> index;
+  for (const OpSpec& spec : op_table())
+    index.push_back(fmt::format("{0} [{1}](#{1})", spec.id, spec.name));
+  text += "By id:\n" + join(index, ",\n") + ".\n\n";
   size_t section = 0;
   for (const OpSpec& spec : op_table()) {
     const size_t comment =

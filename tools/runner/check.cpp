@@ -19,6 +19,7 @@ namespace {
 
 using namespace conformance;
 using Kind = Verdict::Kind;
+using Patience = std::optional<double>;
 
 Subject subject_of(const CheckArguments& arguments) {
   Subject subject{arguments.backend, plugin_folders({}), {}, arguments.seed};
@@ -48,7 +49,7 @@ std::vector<Check> chosen_checks(const std::string& only) {
 
 // Even this is done in a child: a plugin can crash as it loads. An error comes back as its fault,
 // its cause and its hint, a line each.
-std::string introduce(const Subject& subject, double patience_seconds) {
+std::string introduce(const Subject& subject, Patience patience) {
   const Task open = [&](const Announce& announce) -> Verdict {
     announce("loading and opening it");
     try {
@@ -61,7 +62,7 @@ std::string introduce(const Subject& subject, double patience_seconds) {
     }
   };
   Verdict verdict{};
-  run_isolated({open}, patience_seconds, [&](size_t, const Verdict& found) { verdict = found; });
+  run_isolated({open}, patience, [&](size_t, const Verdict& found) { verdict = found; });
   const std::string& text = verdict.detail;
   if (verdict.kind == Kind::passed) return text;
   const std::string context = fmt::format("backend '{}' cannot be used", subject.backend);
@@ -80,7 +81,7 @@ std::string repeat_command(const CheckArguments& arguments, const Check& check) 
   return command;
 }
 
-std::optional<double> time_isolated(const OpSpec& spec, const Subject& subject, double patience) {
+std::optional<double> time_isolated(const OpSpec& spec, const Subject& subject, Patience patience) {
   const Check timing{spec.name, TENON_PRECISION_FP32, true, [&](const Subject&, const Announce&) {
                        const std::optional<double> seconds = time_op(spec, subject);
                        return Verdict{Kind::passed, seconds ? fmt::format("{}", *seconds) : ""};
@@ -91,7 +92,7 @@ std::optional<double> time_isolated(const OpSpec& spec, const Subject& subject, 
   return seconds;
 }
 
-std::vector<OpTime> time_ops(const CheckReport& report, const Subject& subject, double patience) {
+std::vector<OpTime> time_ops(const CheckReport& report, const Subject& subject, Patience patience) {
   const Subject baseline{
       bench_baseline, subject.folders, {.threads = subject.settings.threads}, subject.seed};
   std::vector<OpTime> times;
@@ -114,18 +115,19 @@ std::vector<OpTime> time_ops(const CheckReport& report, const Subject& subject, 
 int check_command(const CheckArguments& arguments) {
   const Subject subject = subject_of(arguments);
   const std::vector<Check> checks = chosen_checks(arguments.only);
-  CheckReport report{introduce(subject, arguments.timeout_seconds)};
+  const Patience patience = arguments.no_fork ? Patience() : arguments.timeout_seconds;
+  CheckReport report{arguments.backend, introduce(subject, patience)};
 
   std::vector<Task> tasks;
   tasks.reserve(checks.size());
   for (const Check& check : checks) {
     tasks.emplace_back([&](const Announce& announce) { return judge(check, subject, announce); });
   }
-  run_isolated(tasks, arguments.timeout_seconds, [&](size_t index, const Verdict& verdict) {
+  run_isolated(tasks, patience, [&](size_t index, const Verdict& verdict) {
     report.findings.push_back({checks[index], verdict, repeat_command(arguments, checks[index])});
     show_status(fmt::format("checked {} ({} of {})", checks[index].name, index + 1, checks.size()));
   });
-  if (arguments.bench) report.times = time_ops(report, subject, arguments.timeout_seconds);
+  if (arguments.bench) report.times = time_ops(report, subject, patience);
 
   print(stdout, arguments.json ? to_json(report) : to_text(report));
   return report.passed() ? 0 : static_cast<int>(Fault::failed);

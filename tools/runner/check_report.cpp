@@ -39,7 +39,7 @@ std::string timings(const CheckReport& report) {
   const auto microseconds = [](std::optional<double> seconds) {
     return seconds ? fmt::format("{:.1f}", *seconds * 1e6) : "-";
   };
-  Rows rows = {{"µs", bench_baseline, "speed-up", "case"}};
+  Rows rows = {{"its µs", fmt::format("{}'s", bench_baseline), "speed-up", "case"}};
   for (const auto& [op, title, seconds, baseline] : report.times) {
     rows.push_back({microseconds(seconds), microseconds(baseline),
                     seconds && baseline ? fmt::format("{:.2f}×", *baseline / *seconds) : "-",
@@ -51,7 +51,7 @@ std::string timings(const CheckReport& report) {
 }  // namespace
 
 std::string to_text(const CheckReport& report) {
-  std::string text = report.backend + "\n" + matrix(report);
+  std::string text = report.description + "\n" + matrix(report);
   if (!report.times.empty()) text += timings(report);
   for (const auto& [check, verdict, repeat] : report.findings) {
     if (verdict.kind != Kind::failed) continue;

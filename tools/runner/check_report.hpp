@@ -22,7 +22,8 @@ struct OpTime {
 };
 
 struct CheckReport {
-  std::string backend;
+  std::string backend;      // as it was asked for
+  std::string description;  // its own name, and its device
   std::vector<Finding> findings;
   std::vector<OpTime> times;
 

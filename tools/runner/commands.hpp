@@ -36,6 +36,7 @@ struct CheckArguments {
   uint32_t device = 0;
   int64_t seed = 1;
   double timeout_seconds = 20;
+  bool no_fork = false;
   bool bench = false;
   bool json = false;
 };

@@ -42,7 +42,12 @@ int describe_command(const ConfigArguments& arguments, bool with_program) {
         fmt::format("{}\n{} of {}, in batches of {}\n\n{}", describe_data(job.data),
                     counted(job.config.epochs, "epoch"), counted(job.steps_per_epoch(), "step"),
                     grouped(job.batch_size()), layer_table(job)));
-  if (with_program) print_program(job);
+  if (with_program) {
+    print_program(job);
+  } else if (arguments.overrides_key("backend") || arguments.gpu) {
+    print(stdout,
+          "\nIt would run on " + describe_backend(*open_backends(job, print_note).primary) + ".\n");
+  }
   return 0;
 }
 

@@ -171,6 +171,7 @@ class CommandLine {
                     "a case that takes longer has hung (default: 20)")
         ->type_name("SECONDS")
         ->check(CLI::Range(0.01, 86400.0).description(""));
+    command.add_flag("--no-fork", into.no_fork, "stay in one process, for a debugger");
     add_json(command, into.json);
   }
 

@@ -61,8 +61,8 @@ void RunDisplay::started(const Job& job, const Trainer& trainer) {
   std::vector<std::vector<std::string>> facts = {{"backend", describe_backend(trainer.backend())}};
   if (!job.config.backend.fallback.empty()) {
     for (const Share& share : trainer.training_plan().shares()) {
-      const std::string ops = share.ops.empty() ? "no op" : join(share.ops, ", ");
-      facts.push_back({"", fmt::format("{} runs {}", share.backend, ops)});
+      if (share.ops.empty()) continue;
+      facts.push_back({"", fmt::format("{} runs {}", share.backend, join(share.ops, ", "))});
     }
   }
   facts.push_back({"data", describe_data(job.data)});

@@ -120,10 +120,12 @@ Plugin load_backend(const std::string& name_or_path, const std::vector<fs::path>
   }
   if (!found.empty()) return load_first(name_or_path, found);
   const std::vector<std::string> tried(folders.begin(), folders.end());
-  throw Error(
-      Fault::backend_unusable, fmt::format("there is no {} in {}", file, join(tried, ", or in ")),
-      name_or_path.ends_with(file_suffix) ? fmt::format("a path needs a slash: ./{}", name_or_path)
-                                          : suggestion(name_or_path, backend_names(folders)));
+  throw Error(Fault::backend_unusable,
+              fmt::format("there is no {} in {}", file, join(tried, ", or in ")),
+              name_or_path.ends_with(file_suffix)
+                  ? fmt::format("a path needs a slash: ./{}", name_or_path)
+                  : suggestion(name_or_path, backend_names(folders)) +
+                        " (for one of your own, give its path or set TENON_PLUGIN_PATH)");
 }
 
 Plugin adopt_backend(decltype(&tenon_plugin_query) query, const fs::path& file) {

@@ -307,7 +307,7 @@ typedef struct tenon_adam_args {
   const tenon_tensor* step;       /* [1] i64 */
   const tenon_tensor* grad_scale; /* [1] ? */
   const tenon_tensor* skip;       /* [1] i32 ? */
-  const tenon_tensor* updates;    /* [1] i64: earlier steps not skipped; may be `step` itself */
+  const tenon_tensor* updates;    /* [1] i64: earlier steps not skipped; may be the step itself */
   const tenon_tensor* mean;       /* in/out */
   const tenon_tensor* variance;   /* in/out */
   double weight_decay;

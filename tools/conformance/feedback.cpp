@@ -1,0 +1,63 @@
+#include "conformance/feedback.hpp"
+
+#include "base/random.hpp"
+#include "conformance/agreement.hpp"
+#include "runtime/plan.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+constexpr int64_t width = 24;
+
+Program feedback_program() {
+  Program program;
+  Tensor x = program.state("x", Type::f32, {5, width});
+  Tensor weight = program.state("weight", Type::f32, {width, width});
+  Tensor bias = program.state("bias", Type::f32, {width});
+  Tensor aside = program.state("aside", Type::f32, {5, width});
+  Tensor sum = program.temporary("sum", Type::f32, {5, width});
+  Tensor rectified = program.temporary("rectified", Type::f32, {5, width});
+  program.add(TENON_OP_LINEAR, "", tenon_linear_args{x, weight, bias, sum});
+  program.add(TENON_OP_RELU, "", tenon_activation_args{sum, rectified});
+  program.add(TENON_OP_LINEAR, "", tenon_linear_args{sum, weight, bias, aside});
+  program.add(TENON_OP_LINEAR, "", tenon_linear_args{rectified, weight, bias, x});
+  return program;
+}
+
+std::map<std::string, Array> three_steps(Backend& backend, const Program& program, int64_t seed) {
+  State state(backend);
+  Random random(seed, Purpose::weights, 0);
+  std::map<std::string, Array> values;
+  for (Tensor tensor : program.tensors()) {
+    if (tensor->role != TENON_STATE) continue;
+    Array& drawn = values[program.name(tensor)] = Array(Type::f32, shape_of(tensor));
+    random.fill_uniform(drawn.as<float>(), 0.5);
+    state.write(program.name(tensor), drawn);
+  }
+  Plan plan(state, program);
+  plan.launch(3);
+  for (auto& [name, array] : values) array = state.read(name);
+  return values;
+}
+
+}  // namespace
+
+Verdict check_feedback(const Subject& subject, const Announce& announce) {
+  const std::string title = "three steps in one launch, with a temporary that two ops read";
+  announce(title);
+  Backend backend(subject.plugin(), subject.settings);
+  const Program program = feedback_program();
+  for (const tenon_op* op : program.ops()) {
+    if (backend.objection(*op)) return {Verdict::Kind::unsupported, "it needs linear and relu"};
+  }
+  const auto got = three_steps(backend, program, subject.seed);
+  for (const auto& [name, expected] : three_steps(*open_reference(), program, subject.seed)) {
+    if (auto wrong =
+            first_difference(got.at(name), expected, tolerance(TENON_PRECISION_FP32, width))) {
+      return {Verdict::Kind::failed, std::string(title).append(": ").append(name).append(*wrong)};
+    }
+  }
+  return {Verdict::Kind::passed, ""};
+}
+
+}  // namespace tenon::conformance
