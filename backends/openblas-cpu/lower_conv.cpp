@@ -95,6 +95,7 @@ void emit_sum_of_shares(Lowering& to, const tenon_op& op, const Shape& conv, Slo
 // The ops that run as part of a convolution, and what the last of them writes.
 struct Epilogue {
   std::optional<Windows> pool;
+  Op dropout = nullptr;  // only after a planar convolution
   bool relu = false;
   Tensor result = nullptr;
   Tensor winners = nullptr;
@@ -135,13 +136,16 @@ void emit_planar_forward(Lowering& to, const tenon_op& op, const Shape& conv,
   step.workspace = Workspace::size_of<PlanarForward::Scratch>(planar);
   const auto weights = step.whole<const float>(to.input(args.weight));
   const auto bias = step.whole<const float>(to.input(args.bias));
+  const auto first_mask = then.dropout != nullptr ? dropout_mask(to, *then.dropout, step) : nullptr;
   const auto x = step.by_row<const float>(to.input(args.x));
   const auto y = step.by_row<float>(to.output(then.result));
   const auto winners = step.by_row<int32_t>(to.output(then.winners));
   const Index width = width_of(then.result);
   to.emit(std::move(step), [=, forward = to.kernels.planar_forward](const Task& task) {
-    for (Index n = 0; n < task.rows; ++n) {
+    Dropout mask = first_mask ? first_mask(task) : Dropout{};
+    for (Index n = 0; n < task.rows; ++n, ++mask.row) {
       forward({.shape = &planar,
+               .dropout = first_mask ? &mask : nullptr,
                .relu = then.relu,
                .weights = task[weights],
                .bias = task[bias],
@@ -247,12 +251,17 @@ void lower_conv(Lowering& to, const tenon_op& op) {
     then = {.pool = pool_of(pooling, args.y), .result = pooling.y, .winners = pooling.winners};
     text += ", with pooling";
   }
+  const bool planar = PlanarConvolution::pays(*conv, then.pooling());
+  if (planar) then.dropout = to.patterns.take_dropout2d(then.result, then.winners);
+  if (then.dropout != nullptr) {
+    then.result = args_of<tenon_dropout_args>(*then.dropout).y;
+    text += ", with only the planes that dropout keeps";
+  }
   if (Op relu = to.patterns.take_only_reader(then.result, TENON_OP_RELU)) {
     then.relu = true;
     then.result = args_of<tenon_activation_args>(*relu).y;
     text += ", with ReLU";
   }
-  const bool planar = PlanarConvolution::pays(*conv, then.pooling());
   to.note(op, (planar ? "planar" : method_of(*conv)) + text);
   (planar ? emit_planar_forward : emit_forward)(to, op, conv, then);
 }

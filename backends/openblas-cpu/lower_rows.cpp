@@ -104,6 +104,8 @@ struct Softmax {
   double sum = 0;
 };
 
+float scale_of(const tenon_dropout_args& args) { return static_cast<float>(1 / (1 - args.rate)); }
+
 constexpr Index kExpCycles = 20;
 
 }  // namespace
@@ -148,9 +150,21 @@ void lower_activation_backward(Lowering& to, const tenon_op& op) {
   }
 }
 
+std::function<Dropout(const Task&)> dropout_mask(Lowering& to, const tenon_op& op, Step& step) {
+  const auto& args = args_of<tenon_dropout_args>(op);
+  const auto counter = step.whole<const int64_t>(to.input(args.step));
+  return [=](const Task& task) {
+    return Dropout{.seed = args.seed,
+                   .stream = args.stream,
+                   .step = *task[counter],
+                   .row = args.first_row + task.first,
+                   .threshold = tenon_dropout_threshold(args.rate),
+                   .scale = scale_of(args)};
+  };
+}
+
 void lower_dropout(Lowering& to, const tenon_op& op) {
   const auto& args = args_of<tenon_dropout_args>(op);
-  const auto scale = static_cast<float>(1 / (1 - args.rate));
 
   // Going back through a dropout and the ReLU before it, the dropout's output is both masks.
   if (Op forward = to.patterns.forward_dropout(&op)) {
@@ -158,7 +172,7 @@ void lower_dropout(Lowering& to, const tenon_op& op) {
     if (Op relu = to.patterns.take_relu_backward(args.y, dropped.x)) {
       to.note(op, "its gradient is one pass with the ReLU's, and draws no random numbers");
       Tensor dx = args_of<tenon_activation_backward_args>(*relu).dx;
-      return emit_gate(to, name_of(op) + "_backward", {dropped.y, args.x, dx}, scale);
+      return emit_gate(to, name_of(op) + "_backward", {dropped.y, args.x, dx}, scale_of(args));
     }
   }
 
@@ -168,17 +182,10 @@ void lower_dropout(Lowering& to, const tenon_op& op) {
   const Index draws = planes ? args.x->shape[1] : width;
   Step step = Step::over_rows(name_of(op), rows_of(args.x), 200 + width);
   const auto x = step.by_row<const float>(to.input(args.x, layout));
-  const auto counter = step.whole<const int64_t>(to.input(args.step));
+  const auto first_mask = dropout_mask(to, op, step);
   const auto y = step.by_row<float>(to.output(args.y, layout));
-  const Dropout first = {.seed = args.seed,
-                         .stream = args.stream,
-                         .row = args.first_row,
-                         .threshold = tenon_dropout_threshold(args.rate),
-                         .scale = scale};
   to.emit(std::move(step), [=, kernel = to.kernels.dropout](const Task& task) {
-    Dropout mask = first;
-    mask.step = *task[counter];
-    mask.row += task.first;
+    Dropout mask = first_mask(task);
     for (Index at = 0; at < task.rows * width; at += width, ++mask.row) {
       kernel(mask, task[x] + at, width / draws, draws, task[y] + at);
     }

@@ -104,6 +104,9 @@ void lower_activation_backward(Lowering& to, const tenon_op& op);
 void lower_dropout(Lowering& to, const tenon_op& op);
 void lower_cross_entropy(Lowering& to, const tenon_op& op);
 void lower_cross_entropy_backward(Lowering& to, const tenon_op& op);
+// Claims for `step` the counter that a dropout reads, and returns what gives the mask of the first
+// row of a task.
+std::function<Dropout(const Task&)> dropout_mask(Lowering& to, const tenon_op& op, Step& step);
 
 // lower_linear.cpp
 void lower_linear(Lowering& to, const tenon_op& op);

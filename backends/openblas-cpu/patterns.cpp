@@ -148,6 +148,16 @@ Op Patterns::take_relu_backward(Tensor gradient, Tensor activation) {
   return matches ? take_only_reader(gradient, TENON_OP_RELU_BACKWARD) : nullptr;
 }
 
+Op Patterns::take_dropout2d(Tensor tensor, Tensor winners) {
+  if (winners != nullptr) {
+    Op unpool = only_reader(winners);
+    if (!is(unpool, TENON_OP_MAX_POOL_BACKWARD)) return nullptr;
+    Op backward = writer(args_of<tenon_max_pool_backward_args>(*unpool).dy);
+    if (!same_mask(only_reader(tensor), backward)) return nullptr;
+  }
+  return take_only_reader(tensor, TENON_OP_DROPOUT2D);
+}
+
 Op Patterns::take_conv_backward_weight(const tenon_conv2d_backward_input_args& backward) {
   for (const size_t at : flow().readers(backward.dy)) {
     Op op = ops_[at];

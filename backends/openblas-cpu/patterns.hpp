@@ -46,6 +46,9 @@ class Patterns {
   Op take_only_reader(Tensor tensor, uint32_t id);
   // Takes the relu_backward that is the only reader of `gradient`, if it looks at `activation`.
   Op take_relu_backward(Tensor gradient, Tensor activation);
+  // Takes the dropout2d that is the only reader of `tensor`, unless the winners of the pooling that
+  // made it, which may be null, matter in the planes that are dropped.
+  Op take_dropout2d(Tensor tensor, Tensor winners);
   // Takes the weight gradient of the same convolution as this input gradient.
   Op take_conv_backward_weight(const tenon_conv2d_backward_input_args& backward);
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "dropout.hpp"
 #include "shapes.hpp"
 
 namespace tenon::cpu {
@@ -83,9 +84,11 @@ struct Filters {
   struct Scratch {
     Scratch(Workspace& space, const Convolution& conv)
         : by_filter(space.take(kLine * conv.filter_pitch())),
-          by_tap{space.take(kLine * conv.tap_rows()), kLine} {}
+          by_tap{space.take(kLine * conv.tap_rows()), kLine},
+          turned{space.take(kLine * conv.depth()), kLine} {}
     float* by_filter;
     Rows<float> by_tap;
+    Rows<float> turned;  // [C, R, S] rows
   };
 };
 
@@ -126,9 +129,11 @@ struct PlanarConvolution : Windows {
   std::vector<int32_t> corners;  // of the pooling's windows, and a vector more
 };
 
-// As ConvForward, but for one planar image and canonical weights.
+// As ConvForward, but for one planar image and canonical weights, and perhaps with a dropout of
+// whole planes before the ReLU. In those that it drops, each window's corner wins.
 struct PlanarForward {
   const PlanarConvolution* shape;
+  const Dropout* dropout;  // may be null
   bool relu;
   const float* weights;
   const float* bias;  // may be null
@@ -139,9 +144,15 @@ struct PlanarForward {
   struct Scratch {
     Scratch(Workspace& space, const PlanarConvolution& conv)
         : x(space.take(conv.padded_size())),
-          y(space.take(conv.pooled ? conv.filters * conv.height * conv.width + kLine : 0)) {}
+          y(space.take(conv.pooled ? conv.filters * conv.height * conv.width + kLine : 0)),
+          factors(space.take(conv.filters)),
+          kept_factors(space.take(conv.filters)),
+          kept(space.take<int32_t>(conv.filters)) {}
     float* x;
     float* y;
+    float* factors;  // by filter: 0 if it is dropped
+    float* kept_factors;
+    int32_t* kept;
   };
 };
 

@@ -6,7 +6,7 @@ namespace {
 void pack_by_tap(const Filters& part, const float* weight, const float* bias, float* packed,
                  Workspace space) {
   const Convolution& conv = *part.shape;
-  const Rows<float> turned = Filters::Scratch(space, conv).by_tap;
+  const Rows<float> turned = Filters::Scratch(space, conv).turned;
   const Index depth = conv.depth();
   if (part.count < kLine) std::fill_n(turned.data, depth * kLine, 0.0F);
   transpose({weight + part.first * depth, depth}, part.count, depth, turned);
@@ -49,60 +49,83 @@ bool pack_by_filter(const Filters& part, const float* weight, float* packed) {
   return all_finite(filters[part.first], part.count * filters.pitch);
 }
 
-// In place: the first 9 · C of 16 · C rows become [R, S, C].
-void points_to_taps(const Filters& part, Rows<float> rows) {
-  const Index channels = part.shape->channels;
-  for (Index c = 0; c < channels; ++c) {
-    for (Index k = 0; k < part.count; k += kLanes) {
-      transform_square<PointsToFilter>(points_from(rows[c] + k, channels * rows.pitch),
+HWY_INLINE void add_to(float* total, const float* term, Index count) {
+  const auto plus = [](Vector a, Vector b) TENON_INLINE { return hn::Add(a, b); };
+  transform(count, total, plus, total, term);
+}
+
+// Calls body(share) for each ConvShare, in order.
+template <class Body>
+HWY_INLINE void for_shares(const Convolution& conv, float* shares, const Body& body) {
+  const Index size = ConvShare::size(conv);
+  const Index count = ConvShare(conv, shares).header->shares;
+  for (Index i = 0; i < count; ++i) body(ConvShare(conv, shares + i * size));
+}
+
+// dweight = the sum of what the dense kernels left.
+void sum_by_tap(const Filters& part, float* shares, const Filters::Scratch& sum, float* dweight) {
+  constexpr Index kRowsAhead = 16;
+  const Convolution& conv = *part.shape;
+  const Index rows = conv.tap_rows();
+  const Index width = round_up(part.count, kLanes);
+  bool any = false;
+  for_shares(conv, shares, [&](const ConvShare& share) TENON_INLINE {
+    if (!share.header->by_tap) return;
+    if (!std::exchange(any, true)) std::fill_n(sum.by_tap.data, rows * kLine, 0.0F);
+    const Rows<const float> terms = {share.by_tap + part.first, conv.tap_pitch()};
+    for (Index row = 0; row < rows; ++row) {
+      prefetch_to_l1(terms[row + kRowsAhead]);
+      add_to(sum.by_tap[row], terms[row], width);
+    }
+  });
+  if (!any) {
+    std::fill_n(dweight, part.count * conv.depth(), 0.0F);
+    return;
+  }
+  for (Index k = 0; k < width; k += kLanes) {
+    for (Index c = 0; conv.winograd() && c < conv.channels; ++c) {
+      transform_square<PointsToFilter>(points_from(sum.by_tap[c] + k, conv.channels * kLine),
                                        [&](Index r, Index s, Vector value) TENON_INLINE {
-                                         store(value, rows[(3 * r + s) * channels + c] + k);
+                                         store(value, sum.turned[9 * c + 3 * r + s] + k);
                                        });
+    }
+    for (Index tap = 0; !conv.winograd() && tap < rows; ++tap) {
+      store(load(sum.by_tap[tap] + k), sum.turned[conv.sources[tap]] + k);
+    }
+  }
+  transpose({sum.turned.data, kLine}, conv.depth(), part.count, {dweight, conv.depth()});
+}
+
+// dweight += the sum of what the sparse kernels left.
+void add_by_filter(const Filters& part, float* shares, float* sum, float* dweight) {
+  const Convolution& conv = *part.shape;
+  const Index size = part.count * conv.filter_pitch();
+  bool any = false;
+  for_shares(conv, shares, [&](const ConvShare& share) TENON_INLINE {
+    if (!share.header->by_filter) return;
+    if (!std::exchange(any, true)) std::fill_n(sum, size, 0.0F);
+    add_to(sum, share.by_filter + part.first * conv.filter_pitch(), size);
+  });
+  const Index depth = conv.depth();
+  const Index run = conv.run();
+  const int32_t* sources = conv.sources.data();
+  for (Index filter = 0; any && filter < part.count; ++filter, dweight += depth) {
+    for (Index tap = 0; tap < depth; tap += run, sum += round_up(run, kLanes)) {
+      for (Index i = 0; i < run; ++i) dweight[sources[tap + i]] += sum[i];
     }
   }
 }
 
 void sum_shares(const Filters& part, float* shares, float* dweight, float* dbias, Workspace space) {
   const Convolution& conv = *part.shape;
-  const Filters::Scratch sum(space, conv);
-  const Index filter_pitch = conv.filter_pitch();
-  const Index tap_pitch = conv.tap_pitch();
-  const Index tap_rows = conv.tap_rows();
-  const auto add = [](const float* term, Index count, float* total) TENON_INLINE {
-    const auto plus = [](Vector a, Vector b) TENON_INLINE { return hn::Add(a, b); };
-    transform(count, total, plus, total, term);
-  };
-  std::fill_n(sum.by_filter, part.count * filter_pitch, 0.0F);
-  if (dbias != nullptr) std::fill_n(dbias + part.first, part.count, 0.0F);
-
-  bool by_tap = false;
-  for (Index i = 0; i < ConvShare(conv, shares).header->shares; ++i) {
-    const ConvShare share(conv, shares + i * ConvShare::size(conv));
-    if (dbias != nullptr) add(share.bias + part.first, part.count, dbias + part.first);
-    if (share.header->by_filter) {
-      add(share.by_filter + part.first * filter_pitch, part.count * filter_pitch, sum.by_filter);
-    }
-    if (!share.header->by_tap) continue;
-    if (!std::exchange(by_tap, true)) std::fill_n(sum.by_tap.data, tap_rows * kLine, 0.0F);
-    for (Index row = 0; row < tap_rows; ++row) {
-      add(share.by_tap + row * tap_pitch + part.first, round_up(part.count, kLanes),
-          sum.by_tap[row]);
-    }
-  }
-  if (by_tap && conv.winograd()) points_to_taps(part, sum.by_tap);
-
-  const Index depth = conv.depth();
-  const Index run = conv.run();
-  const int32_t* sources = conv.sources.data();
-  const float* by_filter = sum.by_filter;
-  for (Index filter = 0; filter < part.count; ++filter) {
-    float* to = dweight + (part.first + filter) * depth;
-    for (Index tap = 0; tap < depth; tap += run, by_filter += round_up(run, kLanes)) {
-      for (Index i = 0; i < run; ++i) {
-        to[sources[tap + i]] = by_filter[i] + (by_tap ? sum.by_tap[tap + i][filter] : 0);
-      }
-    }
-  }
+  const Filters::Scratch scratch(space, conv);
+  sum_by_tap(part, shares, scratch, dweight + part.first * conv.depth());
+  add_by_filter(part, shares, scratch.by_filter, dweight + part.first * conv.depth());
+  if (dbias == nullptr) return;
+  std::fill_n(dbias + part.first, part.count, 0.0F);
+  for_shares(conv, shares, [&](const ConvShare& share) TENON_INLINE {
+    add_to(dbias + part.first, share.bias + part.first, part.count);
+  });
 }
 
 }  // namespace

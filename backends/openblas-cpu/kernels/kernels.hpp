@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "conv.hpp"
+#include "dropout.hpp"
 #include "linear.hpp"
 #include "shapes.hpp"
 #include "update.hpp"
@@ -14,16 +15,6 @@ namespace tenon::cpu {
 // How a kernel that looks at its data did the work. A zero is skipped only when all that it would
 // multiply is finite, so both give the same NaNs.
 enum class Path { kDense, kSparse };
-
-// The arguments of tenon_random that one row of a dropout shares, and what to do with the result.
-struct Dropout {
-  int64_t seed;
-  int64_t stream;
-  int64_t step;
-  int64_t row;
-  uint32_t threshold;
-  float scale;
-};
 
 struct Kernels {
   const char* target;

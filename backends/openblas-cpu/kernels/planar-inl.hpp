@@ -13,17 +13,20 @@ struct PlanarOutputs {
   Index pair;
   Index odd;
   bool relu;
+  float scale = 1;
 };
 
-// One vector from each of two lines at a time, for kFilters filters from `first`.
+// One vector from each of two lines at a time, for the first kFilters of a list.
 template <Index kFilters>
-HWY_NOINLINE void convolve_lines(const PlanarForward& job, const float* x, Index first,
+HWY_NOINLINE void convolve_lines(const PlanarForward& job, const float* x, const int32_t* filters,
                                  const PlanarOutputs to) {
   const PlanarConvolution& conv = *job.shape;
   const Index depth = std::ssize(conv.taps);
   const int32_t* taps = conv.taps.data();
   const Index step = conv.down.stride * conv.across.padded();
-  const Rows<const float> weights = {job.weights + first * depth, depth};
+  const float* weights[kFilters];
+  TENON_UNROLL
+  for (Index f = 0; f < kFilters; ++f) weights[f] = job.weights + filters[f] * depth;
   for (Index p = 0; p < conv.height; p += 2) {
     const Index second = p + 1 < conv.height ? 1 : 0;  // a last line on its own is done twice
     for (Index q = 0; q < conv.width; q += kLanes) {
@@ -32,7 +35,7 @@ HWY_NOINLINE void convolve_lines(const PlanarForward& job, const float* x, Index
       Vector sums[kFilters][2];
       TENON_UNROLL
       for (Index f = 0; f < kFilters; ++f) {
-        sums[f][0] = sums[f][1] = job.bias != nullptr ? splat(job.bias[first + f]) : zero();
+        sums[f][0] = sums[f][1] = job.bias != nullptr ? splat(job.bias[filters[f]]) : zero();
       }
       Index k = 0;
       do {
@@ -47,11 +50,14 @@ HWY_NOINLINE void convolve_lines(const PlanarForward& job, const float* x, Index
       } while (++k < depth);
 
       const Index lanes = conv.width - q;
-      float* y = to.y + first * to.plane + p / 2 * to.pair + q;
       TENON_UNROLL
-      for (Index f = 0; f < kFilters; ++f, y += to.plane) {
-        store(to.relu ? rectify(sums[f][0]) : sums[f][0], y, lanes);
-        store(to.relu ? rectify(sums[f][1]) : sums[f][1], y + second * to.odd, lanes);
+      for (Index f = 0; f < kFilters; ++f) {
+        float* y = to.y + filters[f] * to.plane + p / 2 * to.pair + q;
+        TENON_UNROLL
+        for (Index line = 0; line < 2; ++line) {
+          const Vector value = hn::Mul(sums[f][line], splat(to.scale));
+          store(to.relu ? rectify(value) : value, y + line * second * to.odd, lanes);
+        }
       }
     }
   }
@@ -101,13 +107,23 @@ void planar_forward(const PlanarForward& job, Workspace space) {
   const PlanarForward::Scratch scratch(space, conv);
   pad_planes(conv, job.x, scratch.x);
   const Index plane = conv.height * conv.width;
-  const PlanarOutputs to =
+  PlanarOutputs to =
       conv.pooled ? PlanarOutputs{scratch.y, plane / 2, conv.width, conv.filters * plane / 2, false}
                   : PlanarOutputs{job.y, plane, 2 * conv.width, conv.width, job.relu};
-  for (Index first = 0; first < conv.filters;) {
-    const Index count = even_part(conv.filters - first, kPlanarFilters);
+
+  // The planes that a dropout would clear are not computed.
+  std::fill_n(scratch.factors, conv.filters, 1.0F);
+  if (job.dropout != nullptr) {
+    dropout(*job.dropout, scratch.factors, 1, conv.filters, scratch.factors);
+    std::fill_n(to.y, conv.filters * plane, 0.0F);
+    to.scale = job.dropout->scale;
+  }
+  const Index kept =
+      compress(scratch.factors, nullptr, conv.filters, 0, scratch.kept_factors, scratch.kept);
+  for (Index first = 0; first < kept;) {
+    const Index count = even_part(kept - first, kPlanarFilters);
     with_constant<kPlanarFilters>(count, [&]<Index kFilters>() TENON_INLINE {
-      convolve_lines<kFilters>(job, scratch.x, first, to);
+      convolve_lines<kFilters>(job, scratch.x, scratch.kept + first, to);
     });
     first += count;
   }

@@ -62,7 +62,7 @@ HWY_NOINLINE void multiply_tiles(const Product& job, Index first, Index last, In
     Index k = 0;
     do {
       const Index at = kListed ? job.a_depth[k] : k;
-      if constexpr (kVectors > 2) prefetch_to_l2(b + ahead);
+      if constexpr (kVectors > 1) prefetch_to_l2(b + ahead);
       Vector right[kVectors];
       TENON_UNROLL
       for (Index v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);

@@ -11,7 +11,7 @@ namespace {
 
 class Builder {
  public:
-  explicit Builder(int64_t seed) : random_(seed, Purpose::weights, 0) {}
+  explicit Builder(int64_t seed) : seed_(seed), random_(seed, Purpose::weights, 0) {}
 
   int64_t between(int64_t low, int64_t high) { return low + random_.word() % (high - low + 1); }
   bool chance(double odds) { return random_.uniform() < odds; }
@@ -53,6 +53,11 @@ class Builder {
     add(TENON_OP_RELU_BACKWARD, tenon_activation_backward_args{y, dy, dx});
     return dx;
   }
+  Tensor drop_planes(Tensor x) {
+    Tensor y = temporary(shape_of(x));
+    add(TENON_OP_DROPOUT2D, tenon_dropout_args{x, step(), y, 0.5, seed_});
+    return y;
+  }
   // Shows a temporary as the state `name`: a dropout at rate 0 copies.
   void show(Tensor tensor, const std::string& name) {
     add(TENON_OP_DROPOUT, tenon_dropout_args{tensor, step(), result(name, shape_of(tensor))});
@@ -91,6 +96,7 @@ class Builder {
     return tensor;
   }
 
+  int64_t seed_;
   Random random_;
   Block block_;
   int temporaries_ = 0;
@@ -129,7 +135,7 @@ Block linear_block(int64_t seed) {
   return std::move(b).finish(2);
 }
 
-// [relu] > conv2d > [max_pool] > relu, and back.
+// [relu] > conv2d > [max_pool] > [dropout2d] > relu, and back.
 Block conv_block(int64_t seed) {
   Builder b(seed);
   const bool tiled = b.chance(0.3);  // a shape for Winograd's algorithm
@@ -171,11 +177,13 @@ Block conv_block(int64_t seed) {
     b.add(TENON_OP_MAX_POOL, tenon_max_pool_args{y, largest, winners, size, size, stride, stride});
     y = largest;
   }
-  y = b.relu(y);
+  const bool drops = b.chance(0.3);
+  y = b.relu(drops ? b.drop_planes(y) : y);
   b.show(y, "y");
 
   Tensor dy = b.given("dy", shape_of(y), b.density());
   dy = b.relu_backward(y, dy, b.temporary(shape_of(y)));
+  if (drops) dy = b.drop_planes(dy);
   if (winners != nullptr) {
     Tensor spread = b.temporary(output);
     b.add(TENON_OP_MAX_POOL_BACKWARD,

@@ -136,7 +136,9 @@ TEST_P(CpuTarget, ConvolutionsAgreeWithReference) {
                                     "Winograd, with the input's gradient",
                                     "through ReLU"};
   if (GetParam() != "SCALAR")
-    paths.insert(paths.end(), {"planar, with pooling", "planar, with ReLU"});
+    paths.insert(paths.end(),
+                 {"planar, with pooling", "planar, with ReLU", "planar, with only the planes",
+                  "with pooling, with only the planes"});
   compare(conv_block, 400, conformance::tolerance(TENON_PRECISION_FP32, 1), paths);
 }
 
