@@ -135,14 +135,14 @@ bool winners_pay(const ConvBackward& job) {
   const Index pixels = job.images * conv.stops();
   const Index strips = std::ssize(conv.strips);
   Index dense = job.winners != nullptr ? 4 * elements : 0;
-  Index each_nonzero = 8;
+  Index each_nonzero = 5;
   if (job.share != nullptr) {
     dense += pixels * conv.depth() * ceil_div(conv.filters, kLanes);
-    each_nonzero += 3 * strips;
+    each_nonzero += 2 * strips;
   }
   if (job.dx != nullptr) {
     dense += pixels * strips * (conv.filters + 4);
-    each_nonzero += 5 * strips;
+    each_nonzero += 7 * strips / 2;
   }
   if (conv.winograd()) dense = dense * 2 / 3;
   const Index most = (dense - (job.planar ? 1 : 2) * elements) / each_nonzero;
