@@ -52,6 +52,7 @@ libtenon = shared_library(
     'src/train/job.cpp',
     'src/train/loop.cpp',
     'src/train/optimizer.cpp',
+    'src/train/recorder.cpp',
     'src/train/resuming.cpp',
     'src/train/run.cpp',
     'src/train/steps.cpp',

@@ -185,6 +185,8 @@ TEST_F(Configs, ANewTypeDropsTheOldTypesOwnKeys) {
   const Settings adam = settings(plain, {"optimizer.lr=0.2", "optimizer.type=adam"});
   EXPECT_FALSE(adam.contains("optimizer.momentum"));
   EXPECT_EQ(adam.at("optimizer.lr"), "0.2");
+  EXPECT_THAT(error(replaced(plain, "lr", "rate"), {"optimizer.type=adam"}),
+              HasSubstr("no key 'rate'"));
   EXPECT_THAT(error(plain, {"optimizer.momentum=0.9", "optimizer.type=adam"}),
               HasSubstr("the adam optimizer has no key 'momentum'"));
 }
@@ -194,6 +196,7 @@ TEST_F(Configs, APathIsRelativeToWhereItWasWritten) {
   EXPECT_EQ(load(own).data.train.inputs, path("digits"));
   EXPECT_EQ(load(plain, {"data.train=digits"}).data.train.inputs,
             std::filesystem::current_path() / "digits");
+  EXPECT_EQ(load(plain, {"data.train.inputs=/x", "data.train.labels=/y"}).data.train.labels, "/y");
   EXPECT_EQ(load(plain + "output: {dir: mine}").output.dir, "mine");
 }
 

@@ -88,7 +88,7 @@ TEST_F(Data, AFileThatIsNotSoundIsNamedForWhatItIs) {
 
 TEST_F(Data, AFoldersFilesMayHaveDotsOrDashesAndAnyPacking) {
   write("set/train-images.idx3-ubyte", gzip(idx(8, {2, 1, 2}, "abcd")));
-  write("set/train-labels-idx1-ubyte.gz", idx(8, {2}, "\3\7"));
+  write("set/latest-train-labels-idx1-ubyte.gz", idx(8, {2}, "\3\7"));
   write("set/t10k-images-idx3-ubyte", idx(8, {1, 1, 2}, "ef"));
   write("set/t10k-images-idx3-ubyte.gz", gzip(idx(8, {1, 1, 2}, "ef")));
   write("set/t10k-labels.idx1-ubyte", idx(8, {1}, "\7"));

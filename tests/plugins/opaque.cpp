@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <csignal>
 #include <cstring>
 #include <deque>
@@ -89,6 +90,7 @@ void run_linear(tenon_context* context, const tenon_op& op) {
   if (card.fault == "wrong") *last += 0.01F;
   if (card.fault == "overrun") last[1] = 0;
   if (card.fault == "unwritten") *last = unwritten;
+  if (card.fault == "rounding") std::fesetround(FE_UPWARD);
   if (card.fault == "input") *floats(x) += 1;
   if (card.fault == "threads") *last *= 1 + 1e-7F * static_cast<float>(context->threads % 3);
 }

@@ -109,6 +109,8 @@ TEST_F(Backends, ABrokenPluginIsNamedWithItsCauseAndStopsNoOther) {
            interface + "\") ? 0 : &table;\n}";
   };
   write("plugins/tenon-backend-text.so", std::string(200, 'x'));
+  succeeds(
+      "head -c 6000 $BUILD/backends/tenon-backend-reference.so > plugins/tenon-backend-cut.so");
   compile("plain", "int answer(void) { return 42; }");
   compile("helper", "int help(void) { return 1; }", "-Wl,-soname,libhelper.so.1");
   compile("needy", "int help(void); int go(void) { return help(); }", "tenon-backend-helper.so");
@@ -119,6 +121,7 @@ TEST_F(Backends, ABrokenPluginIsNamedWithItsCauseAndStopsNoOther) {
   compile("monitor", offering("tenon.monitor/1", ".run = no"));
   const std::map<std::string, std::string> causes = {
       {"text", "cannot be loaded: invalid ELF header"},
+      {"cut", "is cut short"},
       {"plain", "is a library but no Tenon plugin"},
       {"needy", "cannot be loaded: libhelper.so.1: cannot open shared object file"},
       {"idle", "has no `run` in its tenon_backend table"},

@@ -45,6 +45,11 @@ TEST_F(Check, GoesOnAfterACrashAndGivesTheCommandThatRepeatsIt) {
   EXPECT_THAT(sh(checks.at("linear")["repeat"]).out, HasSubstr(checks.at("linear")["detail"]));
 }
 
+TEST_F(Check, CatchesAChangeToTheCallersFloatingPointState) {
+  EXPECT_THAT(sh(check_opaque + "--option fault=rounding --op linear").out,
+              HasSubstr("mode changed"));
+}
+
 TEST_F(Check, CatchesResultsThatDependOnTheThreadCount) {
   succeeds(check_opaque + "--option fault=threads --op linear");
   EXPECT_THAT(sh(check_opaque + "--option fault=threads --op dense").out,

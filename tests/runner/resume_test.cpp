@@ -207,10 +207,40 @@ TEST_F(Resume, ALossThatIsNotFiniteReplacesNothing) {
       fails(1, "tenon run net.yaml -r run -e 9 -f 1 --lr 1e38"),
       testing::ContainsRegex(
           "the loss is not finite at step 3[89] \\(epoch 4\\)\n  hint: lower optimizer.lr"));
-  EXPECT_EQ(contents("run").size(), before.size());
-  for (const char* file : {"snapshot_iter_36", "model.safetensors", "log"}) {
-    EXPECT_TRUE(contents("run").at(file) == before.at(file)) << file;
-  }
+  EXPECT_TRUE(contents("run") == before);
+}
+
+TEST_F(Resume, AnOlderSnapshotReplacesNothingUntilThereIsANewOne) {
+  succeeds("tenon run net.yaml -o run -f 1");
+  const auto before = contents("run");
+  fails(1, "tenon run net.yaml -r run/snapshot_iter_12 --set schedule.gamma=1e38");  // in epoch 3
+  EXPECT_TRUE(contents("run") == before);
+  succeeds(
+      "tenon run net.yaml -r run/snapshot_iter_12 -e 2; tenon run net.yaml -o straight -e 2 -f 1");
+  expect_same("run", "straight");
+  EXPECT_EQ(newest_step("run"), 24);
+}
+
+TEST_F(Resume, AModelThatIsOlderThanTheLastSnapshotIsBroughtUpToDate) {
+  succeeds("tenon run net.yaml -o run -e 1");
+  fails(1, "tenon run net.yaml -r run -f 1 --set schedule.gamma=1e38");
+  succeeds("tenon run net.yaml -r run -e 2; tenon run net.yaml -o straight -e 2");
+  expect_same("run", "straight");
+}
+
+TEST_F(Resume, SnapshotsOfAnotherRunOrALaterFormatAreNeverReplaced) {
+  succeeds(
+      "tenon run net.yaml -o a; tenon run net.yaml -o b --seed 2; cp a/snapshot_iter_36 b/from-a");
+  EXPECT_THAT(fails(2, "tenon run net.yaml -r b/from-a -e 4"), HasSubstr("b holds another run"));
+  write_safetensors(path("a/snapshot_iter_48"), {{}, {{"tenon.snapshot", "2"}}});
+  EXPECT_THAT(fails(2, "tenon run net.yaml -r a -e 4"), HasSubstr("is a snapshot of format 2"));
+}
+
+TEST_F(Resume, TheSavedConfigMayHaveBeenThroughAnEditor) {
+  succeeds("tenon run net.yaml -o run");
+  write("run/config.yaml", "\xef\xbb\xbf" + read("run/config.yaml"));
+  succeeds("tenon run run/config.yaml -r run -e 4");
+  EXPECT_EQ(newest_step("run"), 48);
 }
 
 TEST_F(Resume, AClosedStandardOutputLosesNothing) {

@@ -56,6 +56,7 @@ TEST_F(Run, PrintsJsonThatHoldsTheLog) {
     EXPECT_GT(result["epochs"][0][key], 0) << key;
   }
   EXPECT_TRUE(run("--set data.validation=none").at("accuracy").is_null());
+  EXPECT_THAT(fails(1, "tenon run net.yaml --json >/dev/full"), HasSubstr("No space left"));
 }
 
 TEST_F(Run, SavesAModelWithPyTorchsNamesAndShapes) {
@@ -99,6 +100,7 @@ TEST_F(Run, ReplacesARunOnlyWhenToldToAndThenOnlyItsOwnFiles) {
   const std::string model = read("mine/model.safetensors");
   EXPECT_THAT(fails(2, "tenon run net.yaml -o mine"), HasSubstr("mine holds another run"));
   fails(3, "tenon run net.yaml -o mine --overwrite --backend gone");
+  fails(2, "tenon run net.yaml -o mine --overwrite --set model.weights=mine/model.safetensors");
   EXPECT_EQ(read("mine/model.safetensors"), model);
   run("-o mine --overwrite -e 1");
   EXPECT_THAT(files_in("mine"), ElementsAre("config.yaml", "log", "model.safetensors", "notes.txt",
@@ -124,6 +126,7 @@ TEST_F(Run, BadInputGetsOneMessageAndStatusTwoAndLeavesNoFolder) {
       {"/dev/zero", "is larger than the 1.0 MiB"},
       {"data/train-images-idx3-ubyte", "data/train-images-idx3-ubyte"},
       {"net.yaml --epocs 1", "there is no flag --epocs"},
+      {"net.yaml --lr ''", "there is no value"},
       {"net.yaml -e 0", "--epochs 0: train.epochs must be at least 1"},
       {"net.yaml --momentum 0.9", "the adam optimizer has no key 'momentum'"},
       {"net.yaml --set data.train=gone", "gone: No such file or directory"},

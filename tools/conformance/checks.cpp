@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cfenv>
 
 #include "base/error.hpp"
 #include "base/machine.hpp"
@@ -36,6 +37,13 @@ std::optional<std::string> inspect(const Case& trial, Rig& rig, Rig& expected) {
     }
   }
   return std::nullopt;
+}
+
+// The rounding mode, and whether denormals are kept.
+std::pair<int, bool> floating_point_state() {
+  const volatile float smallest_normal = std::numeric_limits<float>::min();
+  const volatile float half = smallest_normal / 2;
+  return {std::fegetround(), half != 0};
 }
 
 // A later Tenon will ask about ops and precisions that no backend knows today.
@@ -108,7 +116,11 @@ std::vector<Check> all_checks() {
 
 Verdict judge(const Check& check, const Subject& subject, const Announce& announce) {
   try {
-    return check.run(subject, announce);
+    const auto before = floating_point_state();
+    Verdict verdict = check.run(subject, announce);
+    if (floating_point_state() == before) return verdict;
+    return {Kind::failed,
+            check.name + ": it left the caller's rounding or flush-to-zero mode changed"};
   } catch (const Error& error) {
     return {Kind::failed, error.what()};
   }

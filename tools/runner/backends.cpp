@@ -32,9 +32,9 @@ std::string entry(const BackendReport& report) {
 int backends_command(bool json) {
   const std::vector<BackendReport> reports = survey_backends(plugin_folders({}));
   if (json) {
-    print(stdout, to_json(reports));
+    print_result(to_json(reports));
   } else {
-    for (const BackendReport& report : reports) print(stdout, entry(report));
+    for (const BackendReport& report : reports) print_result(entry(report));
   }
   return 0;
 }

@@ -129,7 +129,7 @@ int check_command(const CheckArguments& arguments) {
   });
   if (arguments.bench) report.times = time_ops(report, subject, patience);
 
-  print(stdout, arguments.json ? to_json(report) : to_text(report));
+  print_result(arguments.json ? to_json(report) : to_text(report));
   return report.passed() ? 0 : static_cast<int>(Fault::failed);
 }
 

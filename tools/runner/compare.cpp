@@ -89,7 +89,7 @@ int compare_command(const RunArguments& arguments, const std::vector<std::string
   const Comparison comparison = compare(std::move(job), field, options, display);
   if (stop_signal() != 0) {
     const std::optional<RunResult>& last = comparison.outcomes.back().run;
-    if (last && !last->finished) print(stderr, "\n" + how_to_resume(*last));
+    if (last && !last->finished) print(stderr, how_to_resume(*last));
     return 128 + stop_signal();
   }
 
@@ -98,7 +98,7 @@ int compare_command(const RunArguments& arguments, const std::vector<std::string
        fmt::format("losses of the first {}", counted(comparison.steps, "step"))}};
   for (const Outcome& outcome : comparison.outcomes) rows.push_back(row(comparison, outcome));
   display.say("\n");
-  print(stdout, arguments.json ? to_json(comparison) : table(rows, "llrrrrrl"));
+  print_result(arguments.json ? to_json(comparison) : table(rows, "llrrrrrl"));
 
   int status = 0;
   for (const Outcome& outcome : comparison.outcomes) {

@@ -24,13 +24,13 @@ std::string layer_table(const Job& job) {
 
 void print_program(const Job& job) {
   const Program program = training_step(job, job.batch_size());
-  print(stdout, "\nA training step:\n");
-  for (const tenon_op* op : program.ops()) print(stdout, "  " + listing(program, *op) + "\n");
+  print_result("\nA training step:\n");
+  for (const tenon_op* op : program.ops()) print_result("  " + listing(program, *op) + "\n");
 
   const Trainer trainer(job, open_backends(job, print_note));
-  print(stdout, fmt::format("\nThe plan of {}:\n", describe_backend(trainer.backend())));
+  print_result(fmt::format("\nThe plan of {}:\n", describe_backend(trainer.backend())));
   for (const std::string& line : trainer.training_plan().explain()) {
-    print(stdout, "  " + line + "\n");
+    print_result("  " + line + "\n");
   }
 }
 
@@ -38,15 +38,15 @@ void print_program(const Job& job) {
 
 int describe_command(const ConfigArguments& arguments, bool with_program) {
   const Job job = load_job(load_config(arguments), print_note);
-  print(stdout,
-        fmt::format("{}\n{} of {}, in batches of {}\n\n{}", describe_data(job.data),
-                    counted(job.config.epochs, "epoch"), counted(job.steps_per_epoch(), "step"),
-                    grouped(job.batch_size()), layer_table(job)));
+  print_result(fmt::format("{}\n{} of {}, in batches of {}\n\n{}", describe_data(job.data),
+                           counted(job.config.epochs, "epoch"),
+                           counted(job.steps_per_epoch(), "step"), grouped(job.batch_size()),
+                           layer_table(job)));
   if (with_program) {
     print_program(job);
   } else if (arguments.overrides_key("backend") || arguments.gpu) {
-    print(stdout,
-          "\nIt would run on " + describe_backend(*open_backends(job, print_note).primary) + ".\n");
+    print_result("\nIt would run on " + describe_backend(*open_backends(job, print_note).primary) +
+                 ".\n");
   }
   return 0;
 }

@@ -26,7 +26,7 @@ int init_command(const std::string& recipe) {
   if (recipe.empty()) {
     std::vector<std::vector<std::string>> rows;
     for (const auto& [name, file] : recipes()) rows.push_back({name, summary_of(file)});
-    print(stdout, table(rows, "ll"));
+    print_result(table(rows, "ll"));
     return 0;
   }
   const fs::path source = find_recipe(recipe, fmt::format("there is no recipe '{}'", recipe));
@@ -38,7 +38,7 @@ int init_command(const std::string& recipe) {
   fs::copy_file(source, copy, problem);
   if (problem) throw Error(Fault::failed, "cannot write " + copy + ": " + problem.message());
   fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add, problem);
-  print(stdout, fmt::format("Wrote {0}. Edit it, then: {1} run {0}\n", copy, this_command()));
+  print_result(fmt::format("Wrote {0}. Edit it, then: {1} run {0}\n", copy, this_command()));
   return 0;
 }
 

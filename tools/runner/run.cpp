@@ -44,9 +44,9 @@ int run_command(const RunArguments& arguments) {
   if (result.finished) {
     display.say("\n" + summary(result));
   } else {
-    print(stderr, "\n" + how_to_resume(result));
+    print(stderr, how_to_resume(result));
   }
-  if (arguments.json) print(stdout, to_json(result));
+  if (arguments.json) print_result(to_json(result));
   return result.finished ? 0 : 128 + stop_signal();
 }
 

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdint>
 #include <ctime>
+#include <string_view>
 
 namespace tenon::runner {
 namespace {
@@ -19,7 +21,15 @@ void record(int signal) {
   clock_gettime(CLOCK_MONOTONIC, &now);
   const int64_t now_ms = int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
   int none = 0;
-  if (first_signal.compare_exchange_strong(none, signal)) first_time_ms = now_ms;
+  if (first_signal.compare_exchange_strong(none, signal)) {
+    first_time_ms = now_ms;
+    constexpr std::string_view notice =
+        "\nStopping after this step. Another signal, in two seconds or more, ends it with no "
+        "snapshot.\n";
+    const int interrupted_errno = errno;
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, notice.data(), notice.size());
+    errno = interrupted_errno;
+  }
   if (now_ms > first_time_ms + 2000) _exit(128 + signal);
 }
 

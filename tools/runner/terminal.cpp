@@ -12,6 +12,8 @@
 #include <sstream>
 #include <string_view>
 
+#include "base/error.hpp"
+
 namespace tenon::runner {
 namespace {
 
@@ -51,6 +53,14 @@ void keep_standard_streams_open() {
 void print(std::FILE* stream, const std::string& text) {
   if (can_redraw()) put(stderr, erase_line);
   put(stream, text);
+}
+
+bool print_result(const std::string& text) {
+  show_status("");
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return true;
+  if (errno == EPIPE) return false;
+  throw Error(Fault::failed,
+              "cannot write to standard output: " + std::generic_category().message(errno));
 }
 
 void print_note(const std::string& text) {

@@ -14,6 +14,10 @@ void keep_standard_streams_open();
 // Flushed at once. A stream that fails is no reason to stop a run, so errors are ignored.
 void print(std::FILE* stream, const std::string& text);
 
+// To standard output, for what a command exists to print. A failure is an error, unless it is that
+// nobody reads any more: then this returns false.
+bool print_result(const std::string& text);
+
 void print_note(const std::string& text);
 void print_error(const std::string& cause, const std::string& hint = {});
 

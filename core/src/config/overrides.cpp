@@ -76,6 +76,7 @@ Override Override::parse(const std::string& flag, const std::string& assignment)
 void apply(const Override& change, Node& root) {
   const Origin origin{
       std::make_shared<Source>(Source{change.flag, std::filesystem::current_path(), true})};
+  if (change.value.empty()) origin.fail("there is no value");
   Node value = change.literal ? Node{Kind::scalar, origin, change.value}
                               : parse_yaml(change.value, origin.source);
   std::vector<std::string> keys = split_path(change.path, origin);
@@ -86,7 +87,10 @@ void apply(const Override& change, Node& root) {
   for (const std::string& key : keys) {
     const bool in_list = parent->kind == Kind::list;
     Node* child = in_list ? &item(*parent, key, origin) : parent->find(key);
-    if (child == nullptr) child = &parent->put(key, {Kind::null, origin});
+    if (child == nullptr) {
+      child = &parent->put(key, {Kind::null, origin});
+      if (value.kind != Kind::null) drop_rivals(*parent, key, value);
+    }
     make_container(*child, in_list || key == "optimizer" || key == "schedule", origin);
     parent = child;
   }

@@ -217,8 +217,10 @@ void Section::call(std::string subject) {
 Place Section::place() const { return {map_->origin, subject_.empty() ? "a config" : subject_}; }
 
 void Section::unknown(const Node& entry, std::string hint) const {
-  entry.key_origin.fail(fmt::format("{} has no key '{}'", place().subject, abridged(entry.key)),
-                        std::move(hint));
+  throw UnknownKey(Fault::bad_input,
+                   fmt::format("{}: {} has no key '{}'", entry.key_origin.text(), place().subject,
+                               abridged(entry.key)),
+                   std::move(hint));
 }
 
 }  // namespace tenon

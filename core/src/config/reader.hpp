@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
 #include "config/node.hpp"
 
 namespace tenon {
@@ -31,6 +32,10 @@ struct Variables {
 };
 
 enum class Range { any, positive, not_negative, below_one };  // all finite; the last is [0, 1)
+
+struct UnknownKey : Error {
+  using Error::Error;
+};
 
 class Section;
 

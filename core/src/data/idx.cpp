@@ -71,12 +71,21 @@ class IdxReader {
     return shape;
   }
 
+  [[nodiscard]] Array make_room(Type type, const Shape& shape) const {
+    const uint64_t bytes = bytes_of(type, shape);
+    require_memory(bytes, fmt::format("{}, whose header says {},", name_, to_string(shape)));
+    try {
+      return {type, shape};
+    } catch (const std::bad_alloc&) {
+      fail(fmt::format("says in its header that it is {}, and {} of memory are not free",
+                       to_string(shape), byte_size(bytes)));
+    }
+  }
+
   template <class Stored, class Kept>
   Array read_as(char rank) {
     const Shape shape = read_shape(static_cast<unsigned char>(rank));
-    require_memory(bytes_of(type_of<Kept>(), shape),
-                   fmt::format("{}, whose header says {},", name_, to_string(shape)));
-    Array array(type_of<Kept>(), shape);
+    Array array = make_room(type_of<Kept>(), shape);
     const std::span<Kept> values = array.as<Kept>();
 
     std::vector<std::byte> chunk(size_t{1} << 18U);

@@ -21,6 +21,13 @@ namespace fs = std::filesystem;
 
 constexpr const char* name_both = "name the two files: {inputs: PATH, labels: PATH}";
 
+bool is_for_testing(std::string name) {
+  if (name.find("t10k") != std::string::npos) return true;
+  std::ranges::replace_if(
+      name, [](char c) { return c < 'a' || c > 'z'; }, ' ');
+  return (" " + name).find(" test") != std::string::npos;  // and not "latest"
+}
+
 // The IDX files of a folder that belong to a split and a role, going by MNIST's way to name them.
 // A packed file beside its unpacked twin counts once.
 std::vector<fs::path> files_in(const fs::path& folder, SplitName split, bool labels) {
@@ -29,9 +36,7 @@ std::vector<fs::path> files_in(const fs::path& folder, SplitName split, bool lab
     std::string name = lowercase(entry.path().filename().string());
     const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
     if (!entry.is_regular_file() || name.starts_with('.') || !has("idx")) continue;
-    if (has("label") != labels || (has("t10k") || has("test")) != (split == SplitName::test)) {
-      continue;
-    }
+    if (has("label") != labels || is_for_testing(name) != (split == SplitName::test)) continue;
     const bool packed = name.ends_with(".gz");
     if (packed) name.resize(name.size() - 3);
     std::ranges::replace(name, '.', '-');

@@ -1,10 +1,12 @@
 #include "runtime/loader.hpp"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <set>
 #include <sstream>
 
@@ -18,6 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using Query = decltype(&tenon_plugin_query);
+
+constexpr tenon_host host{sizeof(tenon_host), TENON_VERSION};
 constexpr std::string_view file_prefix = "tenon-backend-";
 constexpr std::string_view file_suffix = ".so";
 
@@ -51,7 +56,23 @@ void check_table(const Plugin& plugin) {
                 {"discard", t.discard != nullptr}});
 }
 
-Plugin load_file(const fs::path& file) {
+// The loader would map what is not there, and the process die of SIGBUS.
+bool is_cut_short(const fs::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  const auto read = [&](auto& part) {
+    return stream.read(reinterpret_cast<char*>(&part), sizeof part).good();
+  };
+  Elf64_Ehdr header{};
+  if (!read(header) || std::memcmp(header.e_ident, ELFMAG "\2", SELFMAG + 1) != 0) return false;
+  stream.seekg(static_cast<std::streamoff>(header.e_phoff));
+  for (Elf64_Phdr segment{}; header.e_phnum-- > 0;) {
+    if (!read(segment) || segment.p_offset + segment.p_filesz > fs::file_size(file)) return true;
+  }
+  return false;
+}
+
+Query entry_point(const fs::path& file) {
+  if (is_cut_short(file)) refuse(file, "is cut short", "build or copy it again");
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     std::string cause = dlerror();
@@ -62,8 +83,10 @@ Plugin load_file(const fs::path& file) {
   if (query == nullptr) {
     refuse(file, "is a library but no Tenon plugin: it does not export tenon_plugin_query");
   }
-  return adopt_backend(reinterpret_cast<decltype(&tenon_plugin_query)>(query), file);
+  return reinterpret_cast<Query>(query);
 }
+
+Plugin load_file(const fs::path& file) { return adopt_backend(entry_point(file), file); }
 
 Plugin load_first(const std::string& name, const std::vector<fs::path>& files) {
   Plugin plugin = load_file(files.front());
@@ -128,8 +151,7 @@ Plugin load_backend(const std::string& name_or_path, const std::vector<fs::path>
                         " (for one of your own, give its path or set TENON_PLUGIN_PATH)");
 }
 
-Plugin adopt_backend(decltype(&tenon_plugin_query) query, const fs::path& file) {
-  static constexpr tenon_host host{sizeof(tenon_host), TENON_VERSION};
+Plugin adopt_backend(Query query, const fs::path& file) {
   const auto* table = static_cast<const tenon_backend*>(query(TENON_BACKEND_INTERFACE, &host));
   if (table == nullptr) {
     for (int major = 2; major < 10; ++major) {

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "storage/snapshot.hpp"
@@ -47,6 +48,12 @@ void link_latest(const fs::path& folder) {
 
 }  // namespace
 
+bool RunFolder::holds_a_run(const fs::path& folder) {
+  std::string start(4 * (signature.size() + 1), ' ');  // an editor may have saved it another way
+  std::ifstream(folder / "config.yaml").read(start.data(), std::ssize(start));
+  return plain_text(start).value_or("").starts_with(signature);
+}
+
 fs::path RunFolder::next_numbered(const fs::path& parent) {
   create(parent);
   int64_t number = 0;
@@ -77,10 +84,8 @@ RunFolder::RunFolder(fs::path path, Occupant occupant) : path_(std::move(path)) 
 }
 
 void RunFolder::take_over(Occupant occupant) const {
-  std::string first_line;
-  std::ifstream stream(config());
-  const bool holds_a_run = std::getline(stream, first_line) && first_line.starts_with(signature);
-  if (holds_a_run && occupant == Occupant::refuse) {
+  const bool ours = holds_a_run(path_);
+  if (ours && occupant == Occupant::refuse) {
     throw Error(Fault::bad_input, path_.string() + " holds another run",
                 "name another folder with -o, go on with -r, or replace it with --overwrite");
   }
@@ -92,8 +97,8 @@ void RunFolder::take_over(Occupant occupant) const {
   // The config goes last: until then it vouches for the others.
   files.insert(files.end(), {model(), log(), config()});
   for (const fs::path& file : files) {
-    if (holds_a_run && occupant == Occupant::replace) fs::remove(file);
-    if (holds_a_run || !fs::exists(fs::symlink_status(file))) continue;
+    if (ours && occupant == Occupant::replace) fs::remove(file);
+    if (ours || !fs::exists(fs::symlink_status(file))) continue;
     throw Error(Fault::bad_input,
                 fmt::format("{} is in the way, and no config.yaml shows it to be of a Tenon run",
                             file.string()),

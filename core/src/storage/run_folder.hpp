@@ -13,6 +13,11 @@ class RunFolder {
   // What to do about a run that the folder already holds.
   enum class Occupant { refuse, replace, resume };
 
+  static constexpr const char* model_name = "model.safetensors";
+
+  // Going by the first line of its config.yaml.
+  static bool holds_a_run(const std::filesystem::path& folder);
+
   // The next of result/001, result/002, ..., with result/latest pointing to it.
   static std::filesystem::path next_numbered(const std::filesystem::path& parent = "result");
 
@@ -22,7 +27,7 @@ class RunFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path config() const { return path_ / "config.yaml"; }
   [[nodiscard]] std::filesystem::path log() const { return path_ / "log"; }
-  [[nodiscard]] std::filesystem::path model() const { return path_ / "model.safetensors"; }
+  [[nodiscard]] std::filesystem::path model() const { return path_ / model_name; }
 
   // A run's first file, whose first line is what marks the folder as Tenon's.
   void write_config(const std::string& yaml) const;

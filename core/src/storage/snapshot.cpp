@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
+#include <utility>
 
 #include "base/checksum.hpp"
 #include "base/error.hpp"
@@ -44,6 +44,10 @@ void append(std::vector<double>& cells, const Metrics& metrics) {
                              static_cast<double>(metrics.rows)});
 }
 
+struct LaterFormat : Error {
+  using Error::Error;
+};
+
 // Reads a snapshot's parts out of its file, and leaves the learned tensors.
 class Unpacker {
  public:
@@ -54,13 +58,16 @@ class Unpacker {
       fail("is a model, not a snapshot", "to start a new run from its weights, set model.weights");
     }
     if (!content_.metadata.contains(version_key)) fail("is not a Tenon snapshot");
-    if (text(version_key) != format_version) {
-      fail(fmt::format("is a snapshot of format {}, and this Tenon reads format {}",
-                       text(version_key), format_version),
-           "use the Tenon that wrote it, or a newer one");
+    // If the checksum matches with this format's number, it is the number that is damaged.
+    const std::string version = std::exchange(content_.metadata[version_key], format_version);
+    const bool matches = content_.metadata[checksum_key] == checksum_of(content_);
+    if (version != format_version && !matches) {
+      throw LaterFormat(Fault::bad_input,
+                        fmt::format("{} is a snapshot of format {}, and this Tenon reads format {}",
+                                    file_.string(), version, format_version),
+                        "use the Tenon that wrote it, or a newer one");
     }
-    if (text(checksum_key) != checksum_of(content_))
-      fail("is damaged: its checksum does not match");
+    if (version != format_version || !matches) fail("is damaged: its checksum does not match");
 
     const std::vector<double> at = take("position", position_columns);
     if (std::ssize(at) != position_columns) fail("is damaged: it has no single position");
@@ -147,15 +154,22 @@ void write_snapshot(const fs::path& file, Snapshot snapshot) {
   write_safetensors(file, content);
 }
 
+std::optional<Snapshot> read_snapshot_if_sound(const fs::path& file, const Notes& note) {
+  try {
+    return Unpacker(file).unpack();
+  } catch (const LaterFormat&) {
+    throw;
+  } catch (const Error& error) {
+    note(fmt::format("passed over a snapshot: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
 Snapshot read_snapshot(const fs::path& file_or_folder, const Notes& note) {
   if (!fs::is_directory(file_or_folder)) return Unpacker(file_or_folder).unpack();
   const std::map<int64_t, fs::path> files = snapshot_files(file_or_folder);
   for (auto file = files.rbegin(); file != files.rend(); ++file) {
-    try {
-      return Unpacker(file->second).unpack();
-    } catch (const Error& error) {
-      note(fmt::format("passed over a snapshot: {}", error.what()));
-    }
+    if (auto snapshot = read_snapshot_if_sound(file->second, note)) return std::move(*snapshot);
   }
   throw Error(
       Fault::bad_input,

@@ -33,6 +33,11 @@ std::map<int64_t, std::filesystem::path> snapshot_files(const std::filesystem::p
 
 void write_snapshot(const std::filesystem::path& file, Snapshot snapshot);
 
+// Nothing, and a note, if it is damaged. One of a later format is an error: it must not be
+// replaced.
+std::optional<Snapshot> read_snapshot_if_sound(const std::filesystem::path& file,
+                                               const Notes& note);
+
 // A snapshot file, or the newest sound one in a folder, with a note on each that was passed over.
 Snapshot read_snapshot(const std::filesystem::path& file_or_folder, const Notes& note);
 

@@ -73,6 +73,17 @@ OutputSettings read_output(const Value& value) {
   return output;
 }
 
+// A new type drops the old one's keys unread, and a misspelled key would go with them.
+void require_known_keys(const Node& root) {
+  try {
+    read_config(root);
+  } catch (const UnknownKey&) {
+    throw;
+  } catch (const Error&) {
+    // Anything else may be what the flags are there to put right.
+  }
+}
+
 }  // namespace
 
 Config read_config(Node root, std::span<const Override> overrides) {
@@ -82,6 +93,8 @@ Config read_config(Node root, std::span<const Override> overrides) {
                          : "this is not a config, which is a map with `data` and `model`",
                      "`tenon init` lists recipes to start from");
   }
+  const auto sets_a_type = [](const Override& change) { return change.path.ends_with(".type"); };
+  if (std::ranges::any_of(overrides, sets_a_type)) require_known_keys(root);
   for (const Override& change : overrides) apply(change, root);
 
   Variables variables;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/checksum.hpp"
 #include "base/error.hpp"
@@ -25,7 +24,7 @@ bool under(const std::string& path, std::initializer_list<std::string_view> root
 // The fingerprint speaks for where the data comes from, and variables for nothing but their uses.
 bool is_immaterial(const std::string& path) {
   return under(path, {"data.dataset", "data.train", "data.validation", "data.limit", "vars",
-                      "model.weights", "output"});
+                      "model.weights"});
 }
 
 bool defines_the_run(const std::string& path) {
@@ -39,6 +38,22 @@ Settings settings_of(const Snapshot& snapshot) {
       read_config(parse_yaml(snapshot.config, std::make_shared<Source>(source))).resolved);
   settings["data"] = snapshot.data;
   return settings;
+}
+
+struct Changes {
+  std::vector<std::string> refused, applied;
+};
+
+Changes changes_between(Settings before, Settings now) {
+  for (const auto& setting : before) now.try_emplace(setting.first, "not set");
+  Changes changes;
+  for (const auto& [path, is] : now) {
+    const std::string& was = before.try_emplace(path, "not set").first->second;
+    if (was == is || is_immaterial(path)) continue;
+    (defines_the_run(path) ? changes.refused : changes.applied)
+        .push_back(fmt::format("{}: was {}, is now {}", path, was, is));
+  }
+  return changes;
 }
 
 void check_position(const Snapshot& snapshot, const Job& job) {
@@ -73,34 +88,32 @@ std::string fingerprint(const Dataset& data) {
 }
 
 void check_resumable(const Snapshot& snapshot, const Job& job, const Notes& note) {
-  Settings before = settings_of(snapshot);
   Settings now = settings_by_path(job.config.resolved);
   now["data"] = fingerprint(job.data);
-
-  std::set<std::string> paths;
-  for (const Settings* side : {&before, &now}) {
-    for (const auto& setting : *side) paths.insert(setting.first);
-  }
-  std::string refused;
-  std::vector<std::string> applied;
-  for (const std::string& path : paths) {
-    const std::string& was = before.try_emplace(path, "not set").first->second;
-    const std::string& is = now.try_emplace(path, "not set").first->second;
-    if (was == is || is_immaterial(path)) continue;
-    const std::string change = fmt::format("{}: was {}, is now {}", path, was, is);
-    if (defines_the_run(path)) {
-      refused += "\n  " + change;
-    } else {
-      applied.push_back(change);
-    }
-  }
-  if (!refused.empty()) {
+  const Changes changes = changes_between(settings_of(snapshot), now);
+  if (!changes.refused.empty()) {
     throw Error(Fault::bad_input,
-                fmt::format("{} is of another run:{}", snapshot.file.string(), refused),
+                fmt::format("{} is of another run:\n  {}", snapshot.file.string(),
+                            join(changes.refused, "\n  ")),
                 "resume with the config.yaml in its folder, or start a new run");
   }
   check_position(snapshot, job);
-  for (const std::string& change : applied) note(change);
+  for (const std::string& change : changes.applied) note(change);
+}
+
+void check_folder_is_of(const Snapshot& snapshot, const std::filesystem::path& folder) {
+  const auto files = snapshot_files(folder);
+  for (auto file = files.rbegin(); file != files.rend(); ++file) {
+    if (std::filesystem::equivalent(file->second, snapshot.file)) return;
+    const std::optional<Snapshot> own =
+        read_snapshot_if_sound(file->second, [](const std::string&) {});
+    if (!own) continue;
+    if (changes_between(settings_of(*own), settings_of(snapshot)).refused.empty()) return;
+    throw Error(
+        Fault::bad_input,
+        fmt::format("{} holds another run than {} is of", folder.string(), snapshot.file.string()),
+        "name another folder with -o");
+  }
 }
 
 }  // namespace tenon

@@ -3,14 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "config/yaml.hpp"
-#include "storage/model_file.hpp"
-#include "storage/run_folder.hpp"
-#include "storage/whole_file.hpp"
+#include "train/recorder.hpp"
 #include "train/resuming.hpp"
 
 namespace tenon {
@@ -27,49 +23,24 @@ double typical(std::vector<double> seconds) {
   return (seconds[seconds.size() / 2] + seconds[(seconds.size() - 1) / 2]) / 2;
 }
 
-// Writes a run's files, and none that would replace a good one with one that has diverged.
-class Recorder {
- public:
-  Recorder(const Job& job, const Trainer& trainer, const RunFolder& folder)
-      : job_(job), trainer_(trainer), folder_(folder) {}
-
-  void config() const { folder_.write_config(to_yaml(job_.config.resolved)); }
-  void log(const Position& position) const { write_whole(folder_.log(), log_json(position.log)); }
-
-  void snapshot(const Position& position) {
-    if (data_.empty()) data_ = fingerprint(job_.data);
-    write_snapshot(snapshot_file(folder_.path(), position.step),
-                   {position, finite(trainer_.learned()), to_yaml(job_.config.resolved), data_});
-    folder_.prune_snapshots(position.step, job_.config.output.keep);
-  }
-
-  // The model first, so that a snapshot of the last epoch implies it.
-  void finish(const Position& position) {
-    write_model(folder_.model(), finite(trainer_.weights()), job_.config.model.written, job_.data);
-    snapshot(position);
-  }
-
- private:
-  // No loss has seen the last update, unless validation did.
-  [[nodiscard]] Tensors finite(Tensors tensors) const {
-    for (const auto& [name, values] : tensors) {
-      if (all_finite(values)) continue;
-      throw Error(Fault::failed,
-                  fmt::format("{} is not finite after step {}", name, trainer_.step()),
-                  "lower optimizer.lr");
-    }
-    return tensors;
-  }
-
-  const Job& job_;
-  const Trainer& trainer_;
-  const RunFolder& folder_;
-  std::string data_;
-};
-
-bool is_in(const Snapshot& snapshot, const fs::path& folder) {
+bool is_in(const fs::path& file, const fs::path& folder) {
   std::error_code missing;
-  return fs::equivalent(fs::absolute(snapshot.file).parent_path(), folder, missing);
+  return fs::equivalent(fs::absolute(file).parent_path(), folder, missing);
+}
+
+Occupant treatment_of(const fs::path& folder, const Job& job, const RunOptions& options,
+                      const std::optional<Snapshot>& snapshot) {
+  if (snapshot && is_in(snapshot->file, folder)) {
+    check_folder_is_of(*snapshot, folder);
+    return Occupant::resume;
+  }
+  if (!options.overwrite) return Occupant::refuse;
+  const std::optional<fs::path>& weights = job.config.model.weights;
+  if (weights && is_in(*weights, folder) && weights->filename() == RunFolder::model_name) {
+    throw Error(Fault::bad_input, "--overwrite would remove model.weights, " + weights->string(),
+                "name another folder with -o, or start from a copy of that file");
+  }
+  return Occupant::replace;
 }
 
 fs::path choose_folder(const RunOptions& options, const std::optional<Snapshot>& snapshot) {
@@ -79,15 +50,12 @@ fs::path choose_folder(const RunOptions& options, const std::optional<Snapshot>&
   return RunFolder::next_numbered();
 }
 
-void note_resuming(const Snapshot& snapshot, const RunFolder& folder, Observer& observer) {
+void note_resuming(const Snapshot& snapshot, bool replaces_others, Observer& observer) {
   const int64_t step = snapshot.position.step;
   observer.note(fmt::format("going on from {}, after {} and {}", snapshot.file.string(),
                             counted(std::ssize(snapshot.position.log), "whole epoch"),
                             counted(step, "step")));
-  const auto files = snapshot_files(folder.path());
-  if (files.upper_bound(step) == files.end()) return;
-  observer.note(fmt::format("this run's next snapshot will replace those after step {} in {}", step,
-                            folder.path().string()));
+  if (replaces_others) observer.note("this run's next snapshot will replace the later ones there");
 }
 
 void train(const Job& job, Loop& loop, Recorder& recorder, Observer& observer, RunResult& result) {
@@ -98,7 +66,7 @@ void train(const Job& job, Loop& loop, Recorder& recorder, Observer& observer, R
     const Stopwatch watch;
     if (!loop.finish_epoch()) break;
     epoch_seconds.push_back(watch.seconds());
-    recorder.log(position);
+    recorder.progress(position);
     const int64_t epoch = std::ssize(position.log);
     if (every > 0 && epoch % every == 0 && epoch < job.config.epochs) recorder.snapshot(position);
     observer.finished_epoch(position.log.back());
@@ -123,19 +91,17 @@ RunResult run(const Job& job, const RunOptions& options, Observer& observer) {
 
   // Only now, so that a run that cannot start leaves no folder and replaces no other.
   const fs::path path = choose_folder(options, snapshot);
-  const bool in_place = snapshot && is_in(*snapshot, path);
-  const Occupant other_run = options.overwrite ? Occupant::replace : Occupant::refuse;
-  const RunFolder folder(path, in_place ? Occupant::resume : other_run);
-  const bool complete =
-      in_place && std::ssize(start.log) >= job.config.epochs && fs::exists(folder.model());
+  const Occupant occupant = treatment_of(path, job, options, snapshot);
+  const RunFolder folder(path, occupant);
   Recorder recorder(job, trainer, folder);
+  const bool complete =
+      std::ssize(start.log) >= job.config.epochs && recorder.has_saved_these_weights();
   if (complete) {
     observer.note(fmt::format("this run has had {}, so there is nothing to do; -e sets a new total",
                               counted(std::ssize(start.log), "epoch")));
   } else {
-    if (snapshot) note_resuming(*snapshot, folder, observer);
-    recorder.config();
-    recorder.log(start);
+    if (snapshot) note_resuming(*snapshot, recorder.is_behind_the_folder(start.step), observer);
+    if (occupant != Occupant::resume) recorder.progress(start);
   }
   snapshot.reset();
 

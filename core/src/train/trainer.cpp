@@ -55,7 +55,9 @@ Backends open_backends(const Job& job, const Notes& note) {
   Backends backends = select_backends(job.config.backend, step, note);
   note_stray_options(job.config.backend, backends.primary->name(), note);
   if (backends.primary->device().kind == DeviceKind::cpu) {
-    require_memory(bytes_in(step, TENON_STATE) + bytes_in(step, TENON_TEMPORARY),
+    uint64_t snapshot = 0;  // is written from a copy
+    for (Tensor tensor : learned_state(step)) snapshot += bytes_of(tensor);
+    require_memory(bytes_in(step, TENON_STATE) + bytes_in(step, TENON_TEMPORARY) + snapshot,
                    "a training step of " + counted(job.batch_size(), "row"),
                    "try a smaller batch or model");
   }
