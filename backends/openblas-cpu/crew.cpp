@@ -71,7 +71,7 @@ class Launch {
  public:
   Launch(std::span<const Index> tasks, uint64_t rounds, Index members, const Crew::Work& work)
       : tasks_(tasks),
-        per_round_(std::accumulate(tasks.begin(), tasks.end(), uint64_t{0})),
+        per_round_(std::accumulate(tasks.begin(), tasks.end(), Index{0})),
         rounds_(rounds),
         next_(members),
         work_(work) {}

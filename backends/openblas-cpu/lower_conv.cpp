@@ -159,18 +159,16 @@ void emit_planar_forward(Lowering& to, const tenon_op& op, const Shape& conv,
 
 // ---- Backward ----
 
-// Either op may be null.
-void emit_backward(Lowering& to, Op by_input, Op by_weight) {
+// One gradient or both: `op` is that of the weights if it is wanted, and `by_input` may be null.
+void emit_backward(Lowering& to, const tenon_op& op, Op by_input) {
+  const bool by_weight = op.id == TENON_OP_CONV2D_BACKWARD_WEIGHT;
   const auto input_args = by_input != nullptr ? args_of<tenon_conv2d_backward_input_args>(*by_input)
                                               : tenon_conv2d_backward_input_args{};
-  const auto weight_args = by_weight != nullptr
-                               ? args_of<tenon_conv2d_backward_weight_args>(*by_weight)
-                               : tenon_conv2d_backward_weight_args{};
-  const tenon_op& op = by_weight != nullptr ? *by_weight : *by_input;
-  const Shape conv = by_weight != nullptr
-                         ? shape_of(to, weight_args, weight_args.x, weight_args.dweight)
-                         : shape_of(to, input_args, input_args.dx, input_args.weight);
-  Tensor gradient = by_weight != nullptr ? weight_args.dy : input_args.dy;
+  const auto weight_args = by_weight ? args_of<tenon_conv2d_backward_weight_args>(op)
+                                     : tenon_conv2d_backward_weight_args{};
+  const Shape conv = by_weight ? shape_of(to, weight_args, weight_args.x, weight_args.dweight)
+                               : shape_of(to, input_args, input_args.dx, input_args.weight);
+  Tensor gradient = by_weight ? weight_args.dy : input_args.dy;
   Tensor result = input_args.dx;
   std::string text = method_of(*conv);
 
@@ -181,7 +179,7 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
     text += ", from the pooling's winners";
   }
   Op relu = nullptr;
-  if (by_input != nullptr && by_weight != nullptr) {
+  if (by_input != nullptr && by_weight) {
     text += ", with the input's gradient";
     relu = to.patterns.take_relu_backward(result, weight_args.x);
   }
@@ -199,7 +197,7 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
   if (by_input != nullptr) packed = emit_weights_by_filter(to, *by_input, conv);
   const Index share_size = ConvShare::size(*conv);
   Slot shares_slot = kNoSlot;
-  if (by_weight != nullptr) {
+  if (by_weight) {
     // Every task's share is cleared, written and summed, so large weights get few tasks.
     constexpr Index kFloatsOfAllShares = 2 << 20;
     step.tasks = std::min(batch, std::clamp<Index>(kFloatsOfAllShares / share_size, 4, 16));
@@ -236,7 +234,7 @@ void emit_backward(Lowering& to, Op by_input, Op by_weight) {
       note->count(backward(job, task.workspace));
     }
   });
-  if (by_weight != nullptr) emit_sum_of_shares(to, op, conv, shares_slot);
+  if (by_weight) emit_sum_of_shares(to, op, conv, shares_slot);
 }
 
 }  // namespace
@@ -268,11 +266,12 @@ void lower_conv(Lowering& to, const tenon_op& op) {
 
 void lower_conv_backward_input(Lowering& to, const tenon_op& op) {
   const auto& args = args_of<tenon_conv2d_backward_input_args>(op);
-  emit_backward(to, &op, to.patterns.take_conv_backward_weight(args));
+  Op by_weight = to.patterns.take_conv_backward_weight(args);
+  emit_backward(to, by_weight != nullptr ? *by_weight : op, &op);
 }
 
 void lower_conv_backward_weight(Lowering& to, const tenon_op& op) {
-  emit_backward(to, nullptr, &op);
+  emit_backward(to, op, nullptr);
 }
 
 void lower_max_pool(Lowering& to, const tenon_op& op) {

@@ -211,7 +211,8 @@ void backward_by_winograd(const ConvBackward& job, const ConvBackward::Scratch& 
                           Rows<const float> dy) {
   const Convolution& conv = *job.shape;
   const Index pitch = round_up(conv.filters, kLanes);
-  const auto [inputs, outputs] = scratch.tiles;
+  const Rows<float> inputs = scratch.tiles.inputs;
+  const Rows<float> outputs = scratch.tiles.outputs;
   int32_t tile_offsets[Convolution::kTilesAtOnce];
   for (Index t = 0; t < Convolution::kTilesAtOnce; ++t) {
     tile_offsets[t] = static_cast<int32_t>(t * inputs.pitch);
