@@ -1,6 +1,7 @@
 """Times configs in Tenon and then in tuned PyTorch and JAX, and prints the ratios.
 
-An epoch is training and validation in fp32: the median, without the first. A config's data must be
+An epoch is training and validation in fp32: the median, without the first. Tenon's runs are short,
+so it runs before and after each peer, and its row is the median of those. A config's data must be
 MNIST, or a folder of files named like MNIST's. Leave the machine otherwise idle.
 """
 
@@ -12,8 +13,9 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).resolve().parent
 RECIPES = ["mnist-mlp", "mnist-lenet", "mnist-convnet"]
@@ -58,39 +60,51 @@ def measure(command: list[str], limit_s: float = threading.TIMEOUT_MAX) -> Timin
     )
 
 
-def show(config: str, runtime: str, timing: Timing, tenon: Timing) -> None:
-    print(
-        f"| {Path(config).stem} | {runtime} {timing.version} | {timing.epoch_s:.3f} "
-        f"| {timing.epoch_s / tenon.epoch_s:.2f} | {timing.accuracy:.2%} "
-        f"| {timing.process_s:.1f} | {timing.peak_mb:.0f} |",
-        flush=True,
-    )
+def time_tenon(config: str, folder: str, args: argparse.Namespace) -> Timing:
+    command = [args.tenon, "run", config, "--json", "--backend", BACKENDS[args.device]]
+    command += ["-o", folder, "--overwrite"] + ([] if args.full else ["-e", str(args.epochs)])
+    timing = measure(command + [f"--set={change}" for change in args.set])
+    assert timing is not None
+    return timing
 
 
 def compare(config: str, args: argparse.Namespace) -> float:
     """Prints a row for each runtime, and returns the fastest peer's epoch over Tenon's."""
+    peers: dict[str, Timing | None] = {}
+    best_s = float("inf")
     with tempfile.TemporaryDirectory() as run:
-        command = [args.tenon, "run", config, "--json", "--backend", BACKENDS[args.device]]
-        command += ["-o", run] + ([] if args.full else ["-e", str(args.epochs)])
-        tenon = measure(command + [f"--set={change}" for change in args.set])
-        assert tenon is not None
-        show(config, "Tenon", tenon, tenon)
+        own = [time_tenon(config, run, args)]
         epochs = len(json.loads(Path(run, "log").read_text()))
-
-        best_s = float("inf")
         for peer in args.peers.split(",") if args.peers else PEERS[args.device]:
             name, mode = peer.split(":")
             command = [sys.executable, str(HERE / f"{name}_peer.py"), run, "--mode", mode]
             command += ["--device", args.device, "--epochs", str(epochs)]
             # A peer that is clearly not the fastest need not finish.
             limit_s = START_UP_ALLOWANCE_S[args.device] + 1.25 * epochs * best_s
-            timing = measure(command, min(limit_s, threading.TIMEOUT_MAX))
-            if timing is None:
-                print(f"| {Path(config).stem} | {peer} | stopped after {limit_s:.0f} s | | | | |")
-                continue
-            show(config, peer, timing, tenon)
-            best_s = min(best_s, timing.epoch_s)
+            peers[peer] = timing = measure(command, min(limit_s, threading.TIMEOUT_MAX))
+            if timing is not None:
+                best_s = min(best_s, timing.epoch_s)
+            own.append(time_tenon(config, run, args))
+
+    tenon = replace(
+        own[0],
+        epoch_s=median(timing.epoch_s for timing in own),
+        process_s=median(timing.process_s for timing in own),
+        peak_mb=max(timing.peak_mb for timing in own),
+    )
+    for runtime, timing in ({"Tenon": tenon} | peers).items():
+        print(f"| {Path(config).stem} | {row(runtime, timing, tenon)} |", flush=True)
     return best_s / tenon.epoch_s
+
+
+def row(runtime: str, timing: Timing | None, tenon: Timing) -> str:
+    if timing is None:
+        return f"{runtime} | stopped: slower | | | |"
+    return (
+        f"{f'{runtime} {timing.version}'.strip()} | {timing.epoch_s:.3f} "
+        f"| {timing.epoch_s / tenon.epoch_s:.2f} | {timing.accuracy:.2%} "
+        f"| {timing.process_s:.1f} | {timing.peak_mb:.0f}"
+    )
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ State = tuple[Params, Any, jax.Array]  # with the optimizer's moments and a key
 
 
 def pool(layer: Layer, h: jax.Array) -> jax.Array:
-    size, stride = pair(layer["size"]), pair(layer.get("stride", layer["size"]))
+    size, stride = pair(layer["size"]), pair(layer.get("stride") or layer["size"])
     n, rows, columns, channels = h.shape
     if size != stride or rows % size[0] or columns % size[1]:
         window, step = (1, *size, 1), (1, *stride, 1)

@@ -23,7 +23,7 @@ def modules(layer: Layer) -> list[nn.Module]:
             stride, padding = pair(layer["stride"]), pair(layer["padding"])
             return [nn.Conv2d(channels, filters, tuple(kernel), stride, padding)]
         case "max_pool":
-            return [nn.MaxPool2d(pair(layer["size"]), pair(layer.get("stride", layer["size"])))]
+            return [nn.MaxPool2d(pair(layer["size"]), pair(layer.get("stride") or layer["size"]))]
         case "relu":
             return [nn.ReLU(inplace=True)]
         case "tanh":
@@ -115,7 +115,7 @@ def main() -> None:
             guesses = torch.cat([net(part).argmax(1) for part in parts])
         return float((guesses == test_y).float().mean())
 
-    workload.report(torch.__version__, args.epochs, run_epoch)
+    workload.report(torch.__version__.partition("+")[0], args.epochs, run_epoch)
 
 
 if __name__ == "__main__":

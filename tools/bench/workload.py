@@ -37,7 +37,10 @@ class Workload:
         rows = slice(self.limit if split == "train" else None)
         x = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, *self.preprocessing["shape"])
         mean, deviation = (np.float32(self.preprocessing[key][0]) for key in ("mean", "std"))
-        scaled = (x[rows].astype(np.float32) / np.float32(255) - mean) / deviation
+        scaled = x[rows].astype(np.float32)
+        scaled /= 255
+        scaled -= mean
+        scaled /= deviation
         return scaled, np.frombuffer(labels, np.uint8, offset=8)[rows].astype(np.int64)
 
 
@@ -54,9 +57,9 @@ def read_workload(run: Path) -> Workload:
             if layer["type"] in ("linear", "conv2d"):
                 layer["weight"] = model.get_tensor(f"{layer.get('name', index)}.weight").shape
 
-    # ReLU and pooling commute, and an expert pools first.
+    # Activations and pooling commute, and an expert pools first.
     for at in range(len(layers) - 1):
-        if (layers[at]["type"], layers[at + 1]["type"]) == ("relu", "max_pool"):
+        if layers[at]["type"] in ("relu", "tanh") and layers[at + 1]["type"] == "max_pool":
             layers[at], layers[at + 1] = layers[at + 1], layers[at]
 
     # PyYAML takes 1e-3 for text.
