@@ -138,17 +138,21 @@ Block linear_block(int64_t seed) {
 // [relu] > conv2d > [max_pool] > [dropout2d] > relu, and back.
 Block conv_block(int64_t seed) {
   Builder b(seed);
-  const bool tiled = b.chance(0.3);  // a shape for Winograd's algorithm
+  const bool tiled = b.chance(0.3);             // a shape for Winograd's algorithm
+  const bool lined = !tiled && b.chance(0.25);  // or for the planar method, on any vector's width
   const int64_t batch = b.between(1, b.one_of<int64_t>({2, 6, tiled ? 6 : 19}));
-  const int64_t channels = tiled ? b.between(16, 35) : b.between(1, b.one_of<int64_t>({1, 4, 20}));
-  const int64_t filters = tiled ? b.between(16, 40) : b.between(1, b.one_of<int64_t>({8, 24, 50}));
+  const int64_t channels =
+      tiled ? b.between(16, 35) : b.between(1, b.one_of<int64_t>({1, 4, lined ? 4 : 20}));
+  const int64_t filters = tiled   ? b.between(16, 40)
+                          : lined ? b.one_of<int64_t>({5, 5, 6, 9})
+                                  : b.between(1, b.one_of<int64_t>({8, 24, 50}));
   struct Axis {
     int64_t kernel, stride, padding, extent, stops;
   };
   const auto axis = [&] {
-    Axis a = {tiled ? 3 : b.between(1, 5), tiled ? 1 : b.one_of<int64_t>({1, 1, 1, 2, 3}),
+    Axis a = {tiled ? 3 : b.between(1, 5), tiled || lined ? 1 : b.one_of<int64_t>({1, 1, 1, 2, 3}),
               b.one_of<int64_t>({0, 0, 1, 2})};
-    a.extent = a.kernel + b.between(tiled ? 3 : 0, channels > 4 ? 9 : 20);
+    a.extent = a.kernel + b.between(tiled || lined ? 3 : 0, channels > 4 ? 9 : 20);
     a.stops = (a.extent + 2 * a.padding - a.kernel) / a.stride + 1;
     return a;
   };
