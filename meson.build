@@ -30,12 +30,13 @@ public_headers = declare_dependency(include_directories: 'core/include')
 
 subdir('backends')
 subdir('core')
+subdir('plugins/nvml')
 subdir('tools')
 manual = get_option('datadir') / 'doc/tenon'
 install_data('README.md', 'LICENSE', install_dir: manual)
 install_subdir('docs', install_dir: manual)
-install_subdir('plugins', install_dir: manual)
-alias_target('product', runner, backend_plugins)
+install_subdir('plugins', exclude_directories: 'nvml', install_dir: manual)
+alias_target('product', runner, backend_plugins, nvml_plugin)
 
 if not get_option('tests').disabled()
   subdir('tests')

@@ -38,6 +38,8 @@ suites = {
   'runner': [
     'runner/backends_test.cpp',
     'runner/check_test.cpp',
+    'runner/monitor_test.cpp',
+    'runner/report_test.cpp',
     'runner/resume_test.cpp',
     'runner/run_test.cpp',
   ],
@@ -45,8 +47,13 @@ suites = {
 foreach name, sources : suites
   test(
     name,
-    executable(name + '-test', sources, dependencies: [test_support, json], override_options: quickly),
-    depends: [runner, op_reference, backend_plugins, test_plugins],
+    executable(
+      name + '-test',
+      sources,
+      dependencies: [test_support, instruments, json],
+      override_options: quickly,
+    ),
+    depends: [runner, op_reference, nvml_plugin, checked_plugins],
     protocol: 'gtest',
     timeout: 600,
   )

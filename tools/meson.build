@@ -22,6 +22,26 @@ conformance = declare_dependency(
   dependencies: core,
 )
 
+# GPU readings, and the pieces of reports.
+instruments = declare_dependency(
+  link_with: static_library(
+    'instruments',
+    'monitor/cards.cpp',
+    'monitor/formats.cpp',
+    'monitor/usage.cpp',
+    'monitor/watch.cpp',
+    'report/chart.cpp',
+    'report/events.cpp',
+    'report/html.cpp',
+    'report/mistakes.cpp',
+    'report/picture.cpp',
+    dependencies: [core, zlib],
+    override_options: ['optimization=1'],
+  ),
+  include_directories: '.',
+  dependencies: [core, dependency('threads')],
+)
+
 runner = executable(
   'tenon',
   files(
@@ -31,16 +51,24 @@ runner = executable(
     'runner/compare.cpp',
     'runner/configs.cpp',
     'runner/describe.cpp',
+    'runner/doctor.cpp',
+    'runner/examination.cpp',
+    'runner/extras.cpp',
     'runner/init.cpp',
     'runner/json_output.cpp',
+    'runner/live_table.cpp',
     'runner/main.cpp',
+    'runner/monitor.cpp',
     'runner/new_backend.cpp',
+    'runner/reports.cpp',
     'runner/run.cpp',
     'runner/run_display.cpp',
+    'runner/runs.cpp',
     'runner/signals.cpp',
     'runner/terminal.cpp',
+    'runner/vigil.cpp',
   ),
-  dependencies: [conformance, cli11, json],
+  dependencies: [conformance, instruments, cli11, json],
   # Nothing here is hot, and CLI11 compiles in half the time.
   override_options: ['optimization=0'],
   install: true,

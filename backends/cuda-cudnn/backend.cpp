@@ -55,6 +55,13 @@ tenon_status devices(tenon_context* context) {
   });
 }
 
+tenon_status diagnose(tenon_context* context) {
+  return guarded(context, [&] {
+    for (const auto fact : {describe_cuda, Cublas::version, Cudnn::version})
+      context->say(context, fact().c_str());
+  });
+}
+
 tenon_status open(tenon_context* context) {
   return guarded(context, [&] {
     context->self = new Backend{parse_options(*context), Device(static_cast<int>(context->device))};
@@ -132,7 +139,8 @@ tenon_backend backend_table() {
           .prepare = prepare,
           .launch = launch,
           .discard = discard,
-          .explain = explain};
+          .explain = explain,
+          .diagnose = diagnose};
 }
 
 }  // namespace tenon::gpu

@@ -76,14 +76,16 @@ TEST_F(Abi, FieldsKeepTheirOffsets){
                 AT(uuid),
                 AT(memory_bytes)) PIN(tenon_option, ({0, 8, 16}), AT(size), AT(key), AT(value))
                 PIN(tenon_context, ({0, 4, 8, 12, 16, 24, 32, 40}), AT(size), AT(device),
-                    AT(threads), AT(option_count), AT(options), AT(self), AT(say),
-                    AT(add_device)) PIN(tenon_program, ({0, 4, 8, 16, 24}), AT(size), AT(op_count),
-                                        AT(ops), AT(tensors), AT(tensor_count))
-                    PIN(tenon_backend,
-                        ({0, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128}),
-                        AT(size), AT(flags), AT(name), AT(version), AT(priority), AT(supports),
-                        AT(run), AT(devices), AT(open), AT(close), AT(allocate), AT(release),
-                        AT(write), AT(read), AT(prepare), AT(launch), AT(discard), AT(explain))
+                    AT(threads), AT(option_count), AT(options), AT(self), AT(say), AT(add_device))
+                    PIN(tenon_program, ({0, 4, 8, 16, 24}), AT(size), AT(op_count), AT(ops),
+                        AT(tensors), AT(tensor_count))
+                        PIN(tenon_backend,
+                            ({0, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120,
+                              128, 136}),
+                            AT(size), AT(flags), AT(name), AT(version), AT(priority), AT(supports),
+                            AT(run), AT(devices), AT(open), AT(close), AT(allocate), AT(release),
+                            AT(write), AT(read), AT(prepare), AT(launch), AT(discard), AT(explain),
+                            AT(diagnose))
 #undef PIN
 #undef AT
 }

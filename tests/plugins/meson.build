@@ -11,6 +11,13 @@ test_plugins = [
   ),
 ]
 
+test_plugins += shared_library(
+  'nvidia-ml',
+  'nvml_stand_in.c',
+  c_args: '-D_POSIX_C_SOURCE=200809L',
+  soversion: 1,
+)
+
 # The template and the example, as a plugin built for this ABI's first release sees the headers.
 foreach name, folder : {'my-backend': 'template', 'device-example': 'device-example'}
   test_plugins += shared_library(

@@ -116,8 +116,10 @@ tenon_status run(tenon_context* context, const tenon_op* op) {
 }
 
 tenon_status devices(tenon_context* context) {
-  for (const char* name : {"Opaque card", "Second opaque card"}) {
-    const tenon_device device{sizeof device, TENON_DEVICE_GPU, name, nullptr, nullptr, 1U << 30U};
+  for (const auto& [name, uuid] :
+       {std::pair("Opaque card", "GPU-00102030-4050-6070-8090-a0b0c0d0e0f0"),
+        std::pair("Second opaque card", "GPU-opaque-1")}) {
+    const tenon_device device{sizeof device, TENON_DEVICE_GPU, name, nullptr, uuid, 1U << 30U};
     context->add_device(context, &device);
   }
   return TENON_OK;

@@ -86,7 +86,7 @@ TEST_F(Backends, AFallbackRunsWhatABackendLacksAndTheRunSaysSo) {
   for (const std::string op : {"conv2d", "gather", "adam", "advance"}) {
     const std::string flags = "--backend opaque --set backend_options.opaque.only=" + op;
     EXPECT_THAT(refused(3, flags), HasSubstr("--set fallback=reference"));
-    const json placement = run(flags + " --set fallback=reference -o " + op)["placement"];
+    const json placement = run(flags + (" --set fallback=reference -o " + op))["placement"];
     EXPECT_EQ(placement[0], (json{{"backend", "opaque"}, {"ops", {op}}}));
     EXPECT_EQ(placement[1]["backend"], "reference");
     EXPECT_EQ(read(op + "/model.safetensors"), read("whole/model.safetensors")) << op;

@@ -96,16 +96,16 @@ TEST_F(Resume, KillsAtRandomMomentsLoseNothing) {
   succeeds(fmt::format("tenon run killed/config.yaml -r killed -e {}", epochs));
   succeeds(fmt::format("tenon run net.yaml -o straight -f 1 -e {}", epochs));
   expect_same("killed", "straight");
-  EXPECT_EQ(files_in("killed"), files_in("straight"));
+  EXPECT_EQ(results_in("killed"), results_in("straight"));
 }
 
 TEST_F(Resume, OldSnapshotsArePruned) {
   succeeds("tenon run net.yaml -o run -e 9 -f 2");
-  EXPECT_THAT(files_in("run"),
+  EXPECT_THAT(results_in("run"),
               ElementsAre("config.yaml", "log", "model.safetensors", "snapshot_iter_108",
                           "snapshot_iter_72", "snapshot_iter_96"));
   succeeds("tenon run net.yaml -r run -e 10 --set output.keep=1");
-  EXPECT_THAT(files_in("run"),
+  EXPECT_THAT(results_in("run"),
               ElementsAre("config.yaml", "log", "model.safetensors", "snapshot_iter_120"));
 }
 
@@ -191,7 +191,7 @@ TEST_F(Resume, AWriteThatFailsLeavesTheLastSnapshotSound) {
        {std::pair(8, "model.safetensors"), std::pair(24, "snapshot_iter_60")}) {
     EXPECT_THAT(fails(1, fmt::format("ulimit -f {}; tenon run run/config.yaml -r run -e 5", kib)),
                 HasSubstr(fmt::format("cannot write run/{}: File too large", file)));
-    EXPECT_THAT(files_in("run"),
+    EXPECT_THAT(results_in("run"),
                 ElementsAre("config.yaml", "log", "model.safetensors", "snapshot_iter_36"));
     EXPECT_EQ(newest_step("run"), 36);
     EXPECT_EQ(read_safetensors(path("run/model.safetensors")).tensors.size(), 6);

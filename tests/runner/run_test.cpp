@@ -25,7 +25,7 @@ TEST_F(Run, LearnsAndShowsItsBackendItsEpochsAndItsScore) {
   EXPECT_THAT(outcome.out, HasSubstr("validation/main/accuracy  elapsed_time\n    1         12  "));
   EXPECT_THAT(outcome.out, HasSubstr("30/30 (100.00%)"));
   EXPECT_EQ(outcome.err, "") << "no bar, since this is no terminal";
-  EXPECT_THAT(files_in("result/latest"),
+  EXPECT_THAT(results_in("result/latest"),
               ElementsAre("config.yaml", "log", "model.safetensors", "snapshot_iter_36"));
 }
 
@@ -103,8 +103,8 @@ TEST_F(Run, ReplacesARunOnlyWhenToldToAndThenOnlyItsOwnFiles) {
   fails(2, "tenon run net.yaml -o mine --overwrite --set model.weights=mine/model.safetensors");
   EXPECT_EQ(read("mine/model.safetensors"), model);
   run("-o mine --overwrite -e 1");
-  EXPECT_THAT(files_in("mine"), ElementsAre("config.yaml", "log", "model.safetensors", "notes.txt",
-                                            "snapshot_iter_12"));
+  EXPECT_THAT(results_in("mine"), ElementsAre("config.yaml", "log", "model.safetensors",
+                                              "notes.txt", "snapshot_iter_12"));
 
   write("theirs/config.yaml", "precious");
   EXPECT_THAT(fails(2, "tenon run net.yaml -o theirs --overwrite"), HasSubstr("is in the way"));
@@ -186,8 +186,8 @@ TEST_F(Run, InitCopiesARecipeAndOverwritesNothing) {
 }
 
 TEST_F(Run, EveryCommandHasHelpWithAnExample) {
-  for (const std::string command :
-       {"run", "compare", "describe", "init", "backends", "check", "new-backend"}) {
+  for (const std::string command : {"run", "compare", "describe", "init", "backends", "check",
+                                    "new-backend", "doctor", "monitor", "runs"}) {
     EXPECT_THAT(succeeds("tenon " + command + " -h"), HasSubstr("Example:\n  tenon " + command));
   }
   EXPECT_EQ(succeeds("tenon --version"), "tenon " TENON_VERSION "\n");

@@ -119,6 +119,14 @@ std::vector<std::string> Workspace::files_in(const std::string& name) const {
   return names;
 }
 
+std::vector<std::string> Workspace::results_in(const std::string& run) const {
+  std::vector<std::string> names = files_in(run);
+  std::erase_if(names, [](const std::string& name) {
+    return name == "report.html" || name.starts_with("events.out.tfevents.");
+  });
+  return names;
+}
+
 void Workspace::write_example() {
   std::mt19937 random(1);
   for (const auto& [split, rows] : {std::pair("train", 90U), std::pair("test", 30U)}) {

@@ -53,6 +53,8 @@ class Workspace : public testing::Test {
   std::filesystem::path write(const std::string& name, const std::string& content);
   [[nodiscard]] std::string read(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> files_in(const std::string& name) const;  // sorted
+  // Without the report and the events, which are only for looking at.
+  [[nodiscard]] std::vector<std::string> results_in(const std::string& run) const;
 
   // data/, with 90 training and 30 test pictures of 6×6 in three classes, and net.yaml, which
   // learns them with every kind of layer in three epochs of 12 steps.

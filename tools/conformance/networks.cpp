@@ -125,7 +125,10 @@ Verdict check_network(const Network& network, const Subject& subject, const Anno
   const auto open = [&](const Plugin& plugin, uint32_t extra_threads = 0) {
     OpenSettings settings = subject.settings;
     settings.threads += extra_threads;
-    return Backends{std::make_unique<Backend>(plugin, settings), open_reference()};
+    Backends backends;
+    backends.primary = std::make_unique<Backend>(plugin, settings);
+    backends.fallback = open_reference();
+    return backends;
   };
 
   begin("against reference");

@@ -41,6 +41,16 @@ struct CheckArguments {
   bool json = false;
 };
 
+struct MonitorArguments {
+  std::vector<std::string> ids;    // of the cards; empty for all
+  std::vector<std::string> query;  // the columns; empty for the usual ones
+  std::optional<std::string> format;
+  std::string interval = "1s";
+  int64_t count = 0;  // 0 for no end
+  std::string file;
+  std::vector<std::string> command;
+};
+
 int run_command(const RunArguments& arguments);
 int compare_command(const RunArguments& arguments, const std::vector<std::string>& backends);
 int describe_command(const ConfigArguments& arguments, bool with_program);
@@ -48,5 +58,8 @@ int backends_command(bool json);
 int init_command(const std::string& recipe);
 int check_command(const CheckArguments& arguments);
 int new_backend_command(const std::string& name);
+int doctor_command(const std::vector<std::string>& required, bool json);
+int monitor_command(const MonitorArguments& arguments);
+int runs_command(const std::string& folder, bool json);
 
 }  // namespace tenon::runner

@@ -7,8 +7,10 @@
 #include "commands.hpp"
 #include "configs.hpp"
 #include "json_output.hpp"
+#include "report/html.hpp"
 #include "run_display.hpp"
 #include "signals.hpp"
+#include "storage/whole_file.hpp"
 #include "terminal.hpp"
 
 namespace tenon::runner {
@@ -77,6 +79,20 @@ std::vector<std::string> row(const Comparison& comparison, const Outcome& outcom
   return cells;
 }
 
+// A folder that was named may have a report.html that is the user's, or a run's.
+void write_report(const Comparison& comparison, const std::string& html) {
+  const std::filesystem::path file = comparison.folder / "report.html";
+  try {
+    if (RunFolder::holds_a_run(comparison.folder) || report::is_foreign(file)) {
+      throw Error(Fault::failed, file.string() + " is in the way");
+    }
+    write_whole(file, html);
+    print(stderr, fmt::format("\nreport  {}\n", file.string()));
+  } catch (const Error& error) {
+    print_note(fmt::format("could not write the report: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 int compare_command(const RunArguments& arguments, const std::vector<std::string>& backends) {
@@ -86,7 +102,7 @@ int compare_command(const RunArguments& arguments, const std::vector<std::string
   show_status("taking the first steps on reference");
   const RunOptions options{job.config.output.dir, arguments.overwrite, {arguments.log_interval}};
   catch_stop_signals();
-  const Comparison comparison = compare(std::move(job), field, options, display);
+  const Comparison comparison = compare(job, field, options, display);
   if (stop_signal() != 0) {
     const std::optional<RunResult>& last = comparison.outcomes.back().run;
     if (last && !last->finished) print(stderr, how_to_resume(*last));
@@ -97,8 +113,9 @@ int compare_command(const RunArguments& arguments, const std::vector<std::string
       {"backend", "device", "start-up", "epoch", "total", "speed-up", "accuracy",
        fmt::format("losses of the first {}", counted(comparison.steps, "step"))}};
   for (const Outcome& outcome : comparison.outcomes) rows.push_back(row(comparison, outcome));
+  write_report(comparison, comparison_report(job, comparison, rows, display.gpu_loads()));
   display.say("\n");
-  print_result(arguments.json ? to_json(comparison) : table(rows, "llrrrrrl"));
+  print_result(arguments.json ? to_json(comparison, display.gpu_loads()) : table(rows, "llrrrrrl"));
 
   int status = 0;
   for (const Outcome& outcome : comparison.outcomes) {

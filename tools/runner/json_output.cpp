@@ -15,7 +15,17 @@ std::string document(const json& value) {
 json or_null(const std::string& text) { return text.empty() ? json() : json(text); }
 json or_null(std::optional<double> number) { return number ? json(*number) : json(); }
 
-json fields_of(const RunResult& result) {
+// A NaN becomes null.
+json gpu_of(const RunResult& result, const GpuLoads& loads) {
+  if (!loads.contains(result.folder)) return nullptr;
+  const monitor::Usage& usage = loads.at(result.folder);
+  return {{"mean_utilization", usage.mean_load()},
+          {"peak_utilization", usage.peak_load()},
+          {"peak_memory_bytes", usage.peak_bytes()},
+          {"energy_j", usage.joules()}};
+}
+
+json fields_of(const RunResult& result, const GpuLoads& loads) {
   const std::optional<Metrics> last =
       result.finished ? result.epochs.back().validation : std::nullopt;
   json ops = json::array();
@@ -32,17 +42,21 @@ json fields_of(const RunResult& result) {
           {"startup_s", result.startup_seconds},
           {"epoch_s", result.epoch_seconds > 0 ? json(result.epoch_seconds) : json()},
           {"total_s", result.total_seconds},
+          {"gpu", gpu_of(result, loads)},
           {"epochs", json::parse(log_json(result.epochs))}};
 }
 
 }  // namespace
 
-std::string to_json(const RunResult& result) { return document(fields_of(result)); }
+std::string to_json(const RunResult& result, const GpuLoads& loads) {
+  return document(fields_of(result, loads));
+}
 
-std::string to_json(const Comparison& comparison) {
+std::string to_json(const Comparison& comparison, const GpuLoads& loads) {
   json backends = json::array();
   for (const Outcome& outcome : comparison.outcomes) {
-    json& entry = backends.emplace_back(outcome.run ? fields_of(*outcome.run) : json::object());
+    json& entry =
+        backends.emplace_back(outcome.run ? fields_of(*outcome.run, loads) : json::object());
     entry["backend"] = outcome.backend;
     entry["device"] = or_null(outcome.device);
     entry["speedup"] = or_null(outcome.speedup);
@@ -97,6 +111,21 @@ std::string to_json(const CheckReport& report) {
   }
   return document(
       {{"backend", report.backend}, {"ok", report.passed()}, {"checks", checks}, {"times", times}});
+}
+
+std::string to_json(const std::vector<PastRun>& runs) {
+  json list = json::array();
+  for (const PastRun& run : runs) {
+    json differences = json::object();
+    for (const auto& [path, value] : run.settings) differences[path] = json::parse(value);
+    list.push_back({{"output_dir", std::filesystem::absolute(run.folder).string()},
+                    {"epochs", run.log.epochs},
+                    {"planned_epochs", run.planned_epochs},
+                    {"accuracy", or_null(run.log.accuracy)},
+                    {"elapsed_time", run.log.elapsed_seconds},
+                    {"differences", differences}});
+  }
+  return document(list);
 }
 
 }  // namespace tenon::runner

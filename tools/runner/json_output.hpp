@@ -5,14 +5,17 @@
 #include <vector>
 
 #include "check_report.hpp"
+#include "past_runs.hpp"
+#include "reports.hpp"
 #include "runtime/selection.hpp"
 #include "train/comparison.hpp"
 
 namespace tenon::runner {
 
-std::string to_json(const RunResult& result);
-std::string to_json(const Comparison& comparison);
+std::string to_json(const RunResult& result, const GpuLoads& loads);
+std::string to_json(const Comparison& comparison, const GpuLoads& loads);
 std::string to_json(const std::vector<BackendReport>& reports);
 std::string to_json(const CheckReport& report);
+std::string to_json(const std::vector<PastRun>& runs);
 
 }  // namespace tenon::runner

@@ -56,11 +56,7 @@ class CommandLine {
     compare_ = command("compare", "Run a config on each backend: speed, accuracy and agreement",
                        "compare mnist-lenet -e 2");
     add_config(*compare_);
-    compare_->add_option("--backends,--backend", backends_, "these, and not every usable one")
-        ->type_name("A,B")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->take_all();
+    add_list(*compare_, "--backends,--backend", backends_, "these, and not every usable one");
     add_run_flags(*compare_);
 
     describe_ = command("describe", "Check a config, and print its layers and shapes",
@@ -82,9 +78,30 @@ class CommandLine {
     new_backend_ =
         command("new-backend", "Write a working backend project into ./NAME", "new-backend mine");
     new_backend_->add_option("NAME", name_, "the backend's name")->type_name("")->required();
+
+    doctor_ = command("doctor", "Find what is wrong with this machine's set-up, and the remedy",
+                      "doctor --require cuda-cudnn");
+    add_list(*doctor_, "--require", backends_, "fail unless these backends work");
+    add_json(*doctor_, arguments_.json);
+
+    monitor_ = command("monitor", "Show or log GPU load, by itself or while `-- COMMAND` runs",
+                       "monitor -i 0 --interval 500ms -f gpu.csv -- tenon run mnist-convnet");
+    add_monitor_flags(*monitor_);
+
+    runs_ = command("runs", "List past runs, with the keys in which they differ", "runs result");
+    runs_->add_option("FOLDER", folder_, "where to look (default: result)")->type_name("");
+    add_json(*runs_, arguments_.json);
   }
 
   int execute(int argc, char** argv) {
+    // What follows `monitor ... --` is another program's command line.
+    if (argc > 1 && argv[1] == monitor_->get_name()) {
+      char** const end = argv + argc;
+      char** const dashes = std::find(argv, end, std::string_view("--"));
+      if (dashes + 1 == end) throw Error(Fault::bad_input, "there is no command after --");
+      if (dashes != end) monitor_arguments_.command.assign(dashes + 1, end);
+      argc = static_cast<int>(dashes - argv);
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
@@ -104,6 +121,9 @@ class CommandLine {
     if (*list_) return backends_command(arguments_.json);
     if (*check_) return check_command(check_arguments_);
     if (*new_backend_) return new_backend_command(name_);
+    if (*doctor_) return doctor_command(backends_, arguments_.json);
+    if (*monitor_) return monitor_command(monitor_arguments_);
+    if (*runs_) return runs_command(folder_, arguments_.json);
     print(stderr, app_.help());
     return static_cast<int>(Fault::bad_input);
   }
@@ -175,6 +195,29 @@ class CommandLine {
     add_json(command, into.json);
   }
 
+  void add_monitor_flags(CLI::App& command) {
+    MonitorArguments& into = monitor_arguments_;
+    add_list(command, "-i,--id", into.ids, "these GPUs, by nvidia-smi's index, UUID or bus");
+    command.add_option("--interval", into.interval, "between readings (default: 1s)")
+        ->type_name("TIME");
+    command.add_option("--count", into.count, "stop after this many readings")
+        ->type_name("N")
+        ->check(CLI::Range(1, INT32_MAX).description(""));
+    command.add_option("-f,--file", into.file, "add the rows to this file")->type_name("FILE");
+    add_list(command, "--query,--query-gpu", into.query, "these columns, by nvidia-smi's names");
+    command.add_option("--format", into.format, "csv (the default), dmon or jsonl")
+        ->type_name("NAME");
+  }
+
+  static void add_list(CLI::App& command, const char* names, std::vector<std::string>& list,
+                       const char* help) {
+    command.add_option(names, list, help)
+        ->type_name("A,B")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->take_all();
+  }
+
   static void add_json(CLI::App& command, bool& json) {
     command.add_flag("--json", json, "print the result as one JSON document");
   }
@@ -200,9 +243,12 @@ class CommandLine {
   }
 
   CLI::App app_{"Tenon trains small neural networks on the backend that a config names.", "tenon"};
-  CLI::App *run_, *compare_, *describe_, *init_, *list_, *check_, *new_backend_;
+  CLI::App *run_, *compare_, *describe_, *init_, *list_, *check_, *new_backend_, *doctor_,
+      *monitor_, *runs_;
   RunArguments arguments_;
   CheckArguments check_arguments_;
+  MonitorArguments monitor_arguments_;
+  std::string folder_ = "result";
   std::vector<std::string> assignments_;
   std::vector<Override> shorthands_;
   std::vector<std::string> backends_;

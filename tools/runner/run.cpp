@@ -11,7 +11,7 @@
 namespace tenon::runner {
 namespace {
 
-std::string summary(const RunResult& result) {
+std::string summary(const RunResult& result, const GpuLoads& loads) {
   std::vector<std::vector<std::string>> rows;
   if (const std::optional<Metrics>& last = result.epochs.back().validation) {
     rows.push_back({"correct", fmt::format("{}/{} ({:.2f}%) of the validation samples",
@@ -22,6 +22,7 @@ std::string summary(const RunResult& result) {
         {"time", fmt::format("{} in all: {} to start, {} an epoch", duration(result.total_seconds),
                              duration(result.startup_seconds), duration(result.epoch_seconds))});
   }
+  for (const auto& load : loads) rows.push_back({"GPU", load.second.summary()});
   rows.push_back({"files", result.folder.string()});
   return table(rows, "ll");
 }
@@ -42,11 +43,11 @@ int run_command(const RunArguments& arguments) {
       display);
 
   if (result.finished) {
-    display.say("\n" + summary(result));
+    display.say("\n" + summary(result, display.gpu_loads()));
   } else {
     print(stderr, how_to_resume(result));
   }
-  if (arguments.json) print_result(to_json(result));
+  if (arguments.json) print_result(to_json(result, display.gpu_loads()));
   return result.finished ? 0 : 128 + stop_signal();
 }
 

@@ -28,7 +28,7 @@ std::string describe_device(const Device& device) {
 }
 
 std::string describe_backend(const Backend& backend) {
-  const std::string text = backend.name() + " on " + describe_device(backend.device());
+  std::string text = backend.name() + " on " + describe_device(backend.device());
   if (backend.device().kind == DeviceKind::gpu) return text;
   return text + ", up to " + counted(backend.threads(), "thread");
 }
@@ -51,6 +51,16 @@ bool RunDisplay::wants_to_stop() { return stop_signal() != 0; }
 void RunDisplay::say(const std::string& text) const { print(out_, text); }
 
 void RunDisplay::note(const std::string& text) { print_note(text); }
+
+void RunDisplay::opened(const Job& job, const Backend& backend, const RunFolder& folder,
+                        const Position& start) {
+  extras_.emplace(job, backend, folder, start);
+}
+
+void RunDisplay::closing(const RunResult& result) {
+  extras_->finish(result, gpu_loads_);
+  extras_.reset();
+}
 
 void RunDisplay::started(const Job& job, const Trainer& trainer) {
   epochs_ = job.config.epochs;
@@ -95,6 +105,7 @@ void RunDisplay::progressed(const Progress& progress) {
 }
 
 void RunDisplay::finished_epoch(const EpochRecord& record) {
+  if (extras_) extras_->add(record);
   const auto& validation = record.validation;
   say(fmt::format(
       "{:5}  {:9}  {:9.5f}  {:13.4f}  {}{:12.2f}\n", record.epoch, record.iteration,

@@ -1,10 +1,11 @@
-// Shows a run: its backend, a progress bar, and the table of epochs.
+// Shows a run: its backend, a progress bar, and the table of epochs. It keeps its Extras too.
 #pragma once
 
 #include <cstdio>
 #include <string>
 
 #include "commands.hpp"
+#include "extras.hpp"
 #include "train/run.hpp"
 
 namespace tenon::runner {
@@ -26,6 +27,11 @@ class RunDisplay : public Observer {
   void progressed(const Progress& progress) override;
   void finished_epoch(const EpochRecord& record) override;
   bool wants_to_stop() override;
+  void opened(const Job& job, const Backend& backend, const RunFolder& folder,
+              const Position& start) override;
+  void closing(const RunResult& result) override;
+
+  [[nodiscard]] const GpuLoads& gpu_loads() const { return gpu_loads_; }
 
   void say(const std::string& text) const;
 
@@ -35,6 +41,8 @@ class RunDisplay : public Observer {
   int64_t epochs_ = 0;
   int64_t rows_per_epoch_ = 0;
   int64_t steps_per_epoch_ = 0;
+  std::optional<Extras> extras_;
+  GpuLoads gpu_loads_;
   Progress logged_{};  // at the last line of --log-interval
 };
 

@@ -24,7 +24,15 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-bool can_redraw() { return isatty(STDERR_FILENO) == 1 && variable("TERM") != "dumb"; }
+bool is_a_screen(int stream) { return isatty(stream) == 1 && variable("TERM") != "dumb"; }
+bool can_redraw() { return is_a_screen(STDERR_FILENO); }
+
+winsize size_of(int screen) {
+  winsize window{};
+  const bool known =
+      ioctl(screen, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 && window.ws_row > 0;
+  return known ? window : winsize{24, 80};
+}
 
 std::string coloured(const char* word, int colour) {
   if (!can_redraw() || !variable("NO_COLOR").empty()) return word;
@@ -40,6 +48,14 @@ bool begins_character(char byte) { return (static_cast<unsigned char>(byte) & 0x
 
 size_t width(const std::string& text) {
   return static_cast<size_t>(std::ranges::count_if(text, begins_character));
+}
+
+// A line that wraps could not be erased.
+std::string clipped(std::string line, size_t columns) {
+  for (size_t at = 0; at < line.size(); ++at) {
+    if (begins_character(line[at]) && --columns == 0) line.resize(at);
+  }
+  return line;
 }
 
 }  // namespace
@@ -59,8 +75,7 @@ bool print_result(const std::string& text) {
   show_status("");
   if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return true;
   if (errno == EPIPE) return false;
-  throw Error(Fault::failed,
-              "cannot write to standard output: " + std::generic_category().message(errno));
+  throw Error(Fault::failed, "cannot write to standard output: " + last_system_error());
 }
 
 void print_note(const std::string& text) {
@@ -74,11 +89,20 @@ void print_error(const std::string& cause, const std::string& hint) {
 
 void show_status(const std::string& line) {
   if (!can_redraw()) return;
-  // A line that wraps could not be erased.
-  winsize window{};
-  const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
-  const size_t columns = known ? window.ws_col : 80;
-  put(stderr, erase_line + line.substr(0, columns - 1));
+  put(stderr, erase_line + clipped(line, size_of(STDERR_FILENO).ws_col));
+}
+
+bool output_is_a_screen() { return is_a_screen(STDOUT_FILENO); }
+
+void redraw(const std::string& lines, size_t& drawn) {
+  const winsize window = size_of(STDOUT_FILENO);
+  std::string text = drawn > 0 ? fmt::format("\x1b[{}A", drawn) : "";
+  std::istringstream stream(lines);
+  drawn = 0;
+  for (std::string line; drawn + 1 < window.ws_row && std::getline(stream, line); ++drawn) {
+    text += erase_line + clipped(line, window.ws_col) + "\n";
+  }
+  put(stdout, text + "\x1b[J");
 }
 
 std::string duration(double seconds) {

@@ -24,6 +24,11 @@ void print_error(const std::string& cause, const std::string& hint = {});
 // A line on standard error that is redrawn in place. Anything printed replaces it.
 void show_status(const std::string& line);
 
+bool output_is_a_screen();
+
+// Lines on standard output in place of the last `drawn`, which it updates. They are cut to fit.
+void redraw(const std::string& lines, size_t& drawn);
+
 std::string duration(double seconds);  // 42 ms; 3.14 s; 2 min 05 s
 
 std::string shell_quoted(const std::string& word);

@@ -80,6 +80,13 @@ std::string uuid_text(const cudaUUID_t& uuid) {
 
 }  // namespace
 
+std::string describe_cuda() {
+  const std::string build = cuda_version(CUDART_VERSION) + ", built in, for compute capability " +
+                            dotted(TENON_OLDEST_SM / 10, TENON_OLDEST_SM % 10) + " and newer";
+  const int driver = driver_version();
+  return driver > 0 ? build + "; the driver supports up to " + cuda_version(driver) : build;
+}
+
 int count_cards() {
   int count = 0;
   cudaError_t error = cudaGetDeviceCount(&count);

@@ -13,6 +13,9 @@ struct Card {
   size_t memory_bytes;
 };
 
+// The versions of the runtime and the driver, and the oldest card that this build has code for.
+std::string describe_cuda();
+
 // At least 1, or else it throws TENON_UNAVAILABLE. Cards are numbered as CUDA numbers them, so
 // CUDA_VISIBLE_DEVICES applies. Neither function takes any of a card's memory.
 int count_cards();

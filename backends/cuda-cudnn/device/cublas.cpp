@@ -95,6 +95,12 @@ std::string Cublas::file(size_t cuda_version) {
   return "libcublasLt.so." + std::to_string(cuda_version / 1000);
 }
 
+std::string Cublas::version() {
+  const Library library(file());
+  TENON_IMPORT(cublasLtGetVersion);
+  return "cuBLASLt " + version_text(cublasLtGetVersion());
+}
+
 Cublas::Cublas() : api_(std::make_unique<Api>()) {}
 Cublas::~Cublas() = default;
 

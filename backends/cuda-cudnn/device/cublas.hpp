@@ -14,6 +14,8 @@ class Cublas {
   // The library that goes with a toolkit, given as in CUDART_VERSION.
   static std::string file(size_t cuda_version = CUDART_VERSION);
 
+  static std::string version();  // loads the library, but needs no card
+
   Cublas();  // loads the library
   ~Cublas();
 

@@ -69,6 +69,13 @@ bool ordinary(const ConvolutionShape& shape, std::initializer_list<const float*>
                      [](const float* data) { return alignment_of(data) >= 4 * sizeof(float); });
 }
 
+void refuse_mixed_versions(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH) return;
+  throw Failure(TENON_UNAVAILABLE,
+                "cuDNN's parts (libcudnn_*.so.9) come from different versions: leave one "
+                "installation on LD_LIBRARY_PATH and in the system's folders");
+}
+
 // libcudnn loads its parts, and cuBLASLt, when it first needs them, and aborts the process if it
 // cannot. Loading them beforehand turns that into an error.
 Library load_whole() {
@@ -128,11 +135,7 @@ struct Cudnn::Api {
     if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
       throw_out_of_memory("let cuDNN " + action);
     }
-    if (status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH) {
-      throw Failure(TENON_UNAVAILABLE,
-                    "cuDNN's parts (libcudnn_*.so.9) come from different versions: leave one "
-                    "installation on LD_LIBRARY_PATH and in the system's folders");
-    }
+    refuse_mixed_versions(status);
     throw Failure(TENON_FAILED, "cuDNN could not " + action + ": " + cudnnGetErrorString(status));
   }
 
@@ -228,6 +231,14 @@ std::vector<std::string> Cudnn::files() {
           "libcudnn_engines_precompiled.so.9",
           "libcudnn_engines_runtime_compiled.so.9",
           "libcudnn_heuristic.so.9"};
+}
+
+std::string Cudnn::version() {
+  const Library library = load_whole();
+  TENON_IMPORT(cudnnCnnVersionCheck);
+  TENON_IMPORT(cudnnGetVersion);
+  refuse_mixed_versions(cudnnCnnVersionCheck());
+  return "cuDNN " + version_text(cudnnGetVersion());
 }
 
 Cudnn::Cudnn(cudaStream_t stream) : api_(std::make_unique<Api>()) {

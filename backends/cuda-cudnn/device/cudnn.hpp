@@ -15,6 +15,8 @@ class Cudnn {
   // The library's parts, each after those that it needs.
   static std::vector<std::string> files();
 
+  static std::string version();  // loads them all and checks that they match, but needs no card
+
   explicit Cudnn(cudaStream_t stream);  // loads the library; its commands are for this stream
   ~Cudnn();
 

@@ -9,6 +9,12 @@ namespace tenon::gpu {
 // Checks that the file can be found, without loading it.
 void require_library(const std::string& file);
 
+// Such as "9.19.0", from major * 10000 + minor * 100 + patch.
+inline std::string version_text(size_t code) {
+  return std::to_string(code / 10000) + "." + std::to_string(code / 100 % 100) + "." +
+         std::to_string(code % 100);
+}
+
 // The library stays loaded for the life of the process.
 class Library {
  public:

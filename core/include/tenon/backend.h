@@ -133,6 +133,13 @@ typedef struct tenon_backend {
   void (*discard)(tenon_context* context, void* plan);
   /* Calls `say` with a line for each thing fused or chosen. May be NULL when the rest is not. */
   void (*explain)(tenon_context* context, void* plan);
+
+  /* ---- For `tenon doctor`. Absent: there is nothing to tell but the devices. ---- */
+
+  /* Loads every library that a run could need, and calls `say` with a line for each version or
+   * setting that matters. If it fails, its last line is the cause. Called on a context that is not
+   * open, also where there is no device. */
+  tenon_status (*diagnose)(tenon_context* context);
 } tenon_backend;
 
 /* Gives the cause of a failure, formatted as by printf, and returns `status`:

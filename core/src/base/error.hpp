@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cerrno>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <utility>
 
 namespace tenon {
@@ -27,5 +29,7 @@ class Error : public std::runtime_error {
   Fault fault_;
   std::string hint_;
 };
+
+inline std::string last_system_error() { return std::generic_category().message(errno); }
 
 }  // namespace tenon

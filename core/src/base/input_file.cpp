@@ -1,8 +1,5 @@
 #include "base/input_file.hpp"
 
-#include <cerrno>
-#include <system_error>
-
 #include "base/error.hpp"
 
 namespace tenon {
@@ -19,7 +16,7 @@ size_t InputFile::read(std::span<std::byte> target) {
 }
 
 void InputFile::fail() const {
-  const std::string cause = std::generic_category().message(errno);
+  const std::string cause = last_system_error();
   throw Error(Fault::bad_input, "cannot read " + path_.string() + ": " + cause);
 }
 

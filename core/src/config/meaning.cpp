@@ -48,6 +48,10 @@ std::string meaning_as_json(const Node& node) {
   return meaning_of(node).dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
+std::string json_string(const std::string& text) {
+  return meaning_as_json({Node::Kind::scalar, {}, text});
+}
+
 std::map<std::string, std::string> settings_by_path(const Node& root) {
   std::map<std::string, std::string> found;
   collect(root, "", found);

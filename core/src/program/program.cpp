@@ -39,6 +39,13 @@ Tensor Program::temporary(const std::string& name, Type type, const Shape& shape
   return declare(name, unbound(TENON_TEMPORARY, type, shape, 0));
 }
 
+void Program::keep(Tensor temporary, const std::string& name) {
+  if (find(name) != nullptr) throw std::invalid_argument("two tensors are named " + name);
+  TensorRecord& record = tensors_.at(temporary->index);
+  record.abi.role = TENON_STATE;
+  record.name = name;
+}
+
 Tensor Program::declare(const std::string& name, const tenon_tensor& like) {
   const Shape shape = shape_of(&like);
   if (shape.empty() || std::ranges::min(shape) < 1) {

@@ -41,6 +41,9 @@ class Program {
   Tensor state(const std::string& name, Type type, const Shape& shape, uint32_t flags = 0);
   Tensor temporary(const std::string& name, Type type, const Shape& shape);
 
+  // Turns a temporary into state of that name, so that it can be read after a step.
+  void keep(Tensor temporary, const std::string& name);
+
   // Appends an op, or throws std::invalid_argument if it breaks a rule of the op table.
   template <class Args>
   void add(uint32_t id, const std::string& label, const Args& args) {

@@ -68,6 +68,14 @@ std::vector<Device> devices_of(const Plugin& plugin) {
   return conversation.devices;
 }
 
+Diagnosis diagnose(const Plugin& plugin) {
+  Conversation conversation;
+  if (plugin.table.diagnose == nullptr || plugin.table.diagnose(&conversation) == TENON_OK)
+    return {conversation.lines};
+  if (conversation.lines.empty()) return {{}, conversation.cause()};
+  return {{conversation.lines.begin(), conversation.lines.end() - 1}, conversation.lines.back()};
+}
+
 Backend::Backend(Plugin plugin, OpenSettings settings)
     : plugin_(std::move(plugin)),
       settings_(std::move(settings)),

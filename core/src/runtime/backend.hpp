@@ -27,6 +27,12 @@ struct Device {
 // Never empty: a backend without devices throws its reason.
 std::vector<Device> devices_of(const Plugin& plugin);
 
+struct Diagnosis {
+  std::vector<std::string> facts;
+  std::string problem;  // empty if there is none
+};
+Diagnosis diagnose(const Plugin& plugin);
+
 struct OpenSettings {
   uint32_t gpu = 0;                  // ignored by a backend that runs on the CPU
   std::optional<DeviceKind> demand;  // refuse the other kind

@@ -151,6 +151,12 @@ Plugin load_backend(const std::string& name_or_path, const std::vector<fs::path>
                         " (for one of your own, give its path or set TENON_PLUGIN_PATH)");
 }
 
+const void* load_interface(const fs::path& file, const char* interface_name) {
+  const void* table = entry_point(file)(interface_name, &host);
+  if (table == nullptr) refuse(file, fmt::format("does not offer {}", interface_name));
+  return table;
+}
+
 Plugin adopt_backend(Query query, const fs::path& file) {
   const auto* table = static_cast<const tenon_backend*>(query(TENON_BACKEND_INTERFACE, &host));
   if (table == nullptr) {

@@ -29,6 +29,9 @@ inline bool is_path(const std::string& name_or_path) {
 Plugin load_backend(const std::string& name_or_path,
                     const std::vector<std::filesystem::path>& folders);
 
+// The table of any other interface, unchecked.
+const void* load_interface(const std::filesystem::path& file, const char* interface_name);
+
 // The table that a plugin's entry point gives, checked. `file` is for messages.
 Plugin adopt_backend(decltype(&tenon_plugin_query) query, const std::filesystem::path& file);
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+#include <span>
 #include <utility>
 
 namespace tenon {
@@ -20,6 +22,16 @@ class Descriptor {
   }
 
   [[nodiscard]] int number() const { return number_; }
+
+  // If it fails, errno says why.
+  [[nodiscard]] bool write_all(std::span<const std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(number_, bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) return false;
+      if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
+    }
+    return true;
+  }
 
  private:
   int number_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,16 @@ struct EpochRecord {
   std::optional<Metrics> validation;
 };
 
+// An epoch's measurements, under the names that the log has for them.
+std::vector<std::pair<const char*, double>> scalars_of(const EpochRecord& record);
+
 std::string log_json(const std::vector<EpochRecord>& epochs);
+
+struct LogSummary {
+  int64_t epochs = 0;
+  double elapsed_seconds = 0;
+  std::optional<double> accuracy;  // on validation, after the last epoch
+};
+LogSummary summarise_log(const std::filesystem::path& file);
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <fstream>
 
 #include "base/encoding.hpp"
@@ -95,7 +96,7 @@ void RunFolder::take_over(Occupant occupant) const {
     for (const auto& snapshot : snapshot_files(path_)) files.push_back(snapshot.second);
   }
   // The config goes last: until then it vouches for the others.
-  files.insert(files.end(), {model(), log(), config()});
+  files.insert(files.end(), {report(), gpu_load(), model(), log(), config()});
   for (const fs::path& file : files) {
     if (ours && occupant == Occupant::replace) fs::remove(file);
     if (ours || !fs::exists(fs::symlink_status(file))) continue;
@@ -104,7 +105,23 @@ void RunFolder::take_over(Occupant occupant) const {
                             file.string()),
                 choose_another);
   }
+  if (occupant == Occupant::replace) remove_events();
   remove_partial_files(path_);
+}
+
+void RunFolder::remove_events() const {
+  for (const auto& entry : fs::directory_iterator(path_)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("events.out.tfevents.") && name.ends_with(".tenon")) fs::remove(entry);
+  }
+}
+
+// TensorBoard reads a folder's files in the order of their names, and never the same one twice.
+fs::path RunFolder::fresh_events() const {
+  remove_events();
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return path_ / fmt::format("events.out.tfevents.{:.6f}.tenon",
+                             std::chrono::duration<double>(now).count());
 }
 
 void RunFolder::prune_snapshots(int64_t step, int64_t keep) const {

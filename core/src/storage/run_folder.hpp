@@ -28,6 +28,11 @@ class RunFolder {
   [[nodiscard]] std::filesystem::path config() const { return path_ / "config.yaml"; }
   [[nodiscard]] std::filesystem::path log() const { return path_ / "log"; }
   [[nodiscard]] std::filesystem::path model() const { return path_ / model_name; }
+  [[nodiscard]] std::filesystem::path report() const { return path_ / "report.html"; }
+  [[nodiscard]] std::filesystem::path gpu_load() const { return path_ / "gpu.csv"; }
+
+  // A name for TensorBoard's events, in place of any that the folder has from Tenon.
+  [[nodiscard]] std::filesystem::path fresh_events() const;
 
   // A run's first file, whose first line is what marks the folder as Tenon's.
   void write_config(const std::string& yaml) const;
@@ -37,6 +42,7 @@ class RunFolder {
   void prune_snapshots(int64_t step, int64_t keep) const;
 
  private:
+  void remove_events() const;
   void take_over(Occupant occupant) const;
 
   std::filesystem::path path_;

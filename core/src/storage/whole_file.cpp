@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 
-#include <cerrno>
 #include <cstdio>
-#include <system_error>
 
 #include "base/error.hpp"
 #include "storage/descriptor.hpp"
@@ -14,15 +12,6 @@ namespace {
 
 constexpr const char* partial_prefix = ".tenon-partial-";
 
-bool write_all(int file, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
-  }
-  return true;
-}
-
 }  // namespace
 
 void write_whole(const std::filesystem::path& file,
@@ -31,13 +20,13 @@ void write_whole(const std::filesystem::path& file,
   const std::filesystem::path partial = folder / (partial_prefix + file.filename().string());
   const Descriptor output(::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   bool sound = output.number() >= 0;
-  for (const auto& part : parts) sound = sound && write_all(output.number(), part);
+  for (const auto& part : parts) sound = sound && output.write_all(part);
   if (sound && ::fsync(output.number()) == 0 && std::rename(partial.c_str(), file.c_str()) == 0) {
     // The new name must last before anything older is removed. Not every file system can do this.
     ::fsync(Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).number());
     return;
   }
-  const std::string cause = std::generic_category().message(errno);
+  const std::string cause = last_system_error();
   ::unlink(partial.c_str());
   throw Error(Fault::failed, "cannot write " + file.string() + ": " + cause);
 }

@@ -76,23 +76,22 @@ void measure_speedups(std::vector<Outcome>& outcomes) {
 
 }  // namespace
 
-Comparison compare(Job job, const std::vector<Contender>& contenders, RunOptions options,
+Comparison compare(Job& job, const std::vector<Contender>& contenders, RunOptions options,
                    Observer& observer) {
-  const uint32_t precision = job.config.precision;
-  const std::optional<DeviceKind> demand = job.config.backend.settings.demand;
+  const Config asked = job.config;
   Comparison comparison;
-  comparison.tolerance = precision == TENON_PRECISION_FP32 ? 1e-3 : 5e-2;
+  comparison.tolerance = asked.precision == TENON_PRECISION_FP32 ? 1e-3 : 5e-2;
   comparison.folder = options.folder ? *options.folder : RunFolder::next_numbered();
   options.pacing.single_steps = most_steps;
 
   for (const Contender& contender : contenders) {
     Outcome outcome{contender.backend};
     use_backend(job.config, contender.backend);
-    // One that only vouches for the others does so at full precision, on whatever device it has.
-    job.config.precision = contender.first_steps_only ? uint32_t{TENON_PRECISION_FP32} : precision;
-    job.config.backend.settings.demand = contender.first_steps_only ? std::nullopt : demand;
     try {
       if (contender.first_steps_only) {
+        // It vouches for the others at full precision, on whatever device it has.
+        job.config.precision = TENON_PRECISION_FP32;
+        job.config.backend.settings.demand.reset();
         take_first_steps(job, observer, outcome);
       } else {
         options.folder = comparison.folder / unique_label(contender.backend, comparison.outcomes);
@@ -105,6 +104,7 @@ Comparison compare(Job job, const std::vector<Contender>& contenders, RunOptions
       outcome.failure = error.what();
       outcome.fault = error.fault();
     }
+    job.config = asked;
     comparison.outcomes.push_back(std::move(outcome));
     if (observer.wants_to_stop()) break;
   }

@@ -40,7 +40,8 @@ struct Comparison {
 };
 
 // Each full run writes to a subfolder named after its backend. One that fails stops no other.
-Comparison compare(Job job, const std::vector<Contender>& contenders, RunOptions options,
+// The job's config is changed for each, and then put back.
+Comparison compare(Job& job, const std::vector<Contender>& contenders, RunOptions options,
                    Observer& observer);
 
 }  // namespace tenon

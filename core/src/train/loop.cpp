@@ -27,15 +27,21 @@ bool Loop::finish_epoch() {
     train_slice(epoch);
   }
 
+  // The last validation goes a batch at a time, so that evaluating takes no pass of its own.
+  const bool last = epoch == job_.config.epochs;
+  Evaluation evaluation;
   std::optional<Metrics> validation;
   for (int64_t done = 0; done < trainer_.validation_steps();) {
     if (observer_.wants_to_stop()) return false;
-    const int64_t steps = std::min(validation_slice_.steps, trainer_.validation_steps() - done);
+    const int64_t steps =
+        last ? 1 : std::min(validation_slice_.steps, trainer_.validation_steps() - done);
     const Stopwatch slice;
     validation = trainer_.validate(done, done + steps);
     validation_slice_.adapt(steps, slice.seconds());
+    if (last) evaluation.add(trainer_.logits_of(done), job_.data.validation->labels.as<int32_t>());
     done += steps;
   }
+  evaluation_ = std::move(evaluation);
   position_.elapsed_seconds = earlier_seconds_ + clock_.seconds();
   position_.log.push_back(
       {epoch, position_.step, position_.elapsed_seconds, position_.epoch_so_far, validation});

@@ -5,9 +5,13 @@
 #include <vector>
 
 #include "base/stopwatch.hpp"
+#include "train/evaluation.hpp"
 #include "train/trainer.hpp"
 
 namespace tenon {
+
+class RunFolder;
+struct RunResult;
 
 struct Progress {
   int64_t epoch;  // from 1
@@ -28,6 +32,11 @@ class Observer {
   virtual void finished_epoch(const EpochRecord& /*record*/) {}
   virtual bool wants_to_stop() { return false; }  // asked before each slice
 
+  // Between these two it may add files to the run's folder. A run with nothing to do calls neither.
+  virtual void opened(const Job& /*job*/, const Backend& /*backend*/, const RunFolder& /*folder*/,
+                      const Position& /*start*/) {}
+  virtual void closing(const RunResult& /*result*/) {}
+
   Notes notes() {
     return [this](const std::string& text) { note(text); };
   }
@@ -47,6 +56,7 @@ class Loop {
   bool finish_epoch();
 
   [[nodiscard]] const Position& position() const { return position_; }
+  [[nodiscard]] const Evaluation& evaluation() const { return evaluation_; }  // of the last epoch
   [[nodiscard]] const std::vector<double>& first_losses() const { return first_losses_; }
 
  private:
@@ -68,6 +78,7 @@ class Loop {
   Stopwatch clock_;
   SliceSize training_slice_, validation_slice_;
   std::vector<double> first_losses_;
+  Evaluation evaluation_;
 };
 
 // The mean loss of the steps between two readings of an epoch's metrics.

@@ -102,6 +102,7 @@ RunResult run(const Job& job, const RunOptions& options, Observer& observer) {
   } else {
     if (snapshot) note_resuming(*snapshot, recorder.is_behind_the_folder(start.step), observer);
     if (occupant != Occupant::resume) recorder.progress(start);
+    observer.opened(job, trainer.backend(), folder, start);
   }
   snapshot.reset();
 
@@ -118,7 +119,9 @@ RunResult run(const Job& job, const RunOptions& options, Observer& observer) {
   result.epochs = loop.position().log;
   result.finished = std::ssize(result.epochs) >= job.config.epochs;
   result.first_losses = loop.first_losses();
+  result.evaluation = loop.evaluation();
   result.total_seconds = job.load_seconds + whole.seconds();
+  if (!complete) observer.closing(result);
   return result;
 }
 

@@ -27,6 +27,7 @@ struct RunResult {
   bool finished = false;  // or else the observer stopped it, and there is a snapshot to resume
   int64_t step = 0;
   std::vector<EpochRecord> epochs;
+  Evaluation evaluation;  // empty unless this process validated the last epoch
   std::vector<double> first_losses;
   double startup_seconds = 0;  // loading the job, opening the backend and preparing the plans
   double epoch_seconds = 0;    // the median, with validation, and without the first of several

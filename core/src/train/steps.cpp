@@ -53,6 +53,7 @@ class StepBuilder {
                  tenon_count_correct_args{logits_, labels_, counter(split_.correct)});
     program_.add(TENON_OP_ADVANCE, "cursor", tenon_advance_args{cursor(), nullptr, rows_});
     if (training) program_.add(TENON_OP_ADVANCE, "step", tenon_advance_args{step(), nullptr, 1});
+    if (!training) program_.keep(logits_, state_name::logits(rows_));
     return std::move(program_);
   }
 

@@ -30,6 +30,9 @@ inline constexpr Split train{"train:inputs", "train:labels", "train:cursor", "tr
 inline constexpr Split validation{"validation:inputs", "validation:labels", "validation:cursor",
                                   "validation:loss_sum", "validation:correct"};
 
+// Of the last validation batch of that many rows.
+inline std::string logits(int64_t rows) { return "validation:logits:" + std::to_string(rows); }
+
 }  // namespace state_name
 
 // Gather, forward, loss, backward, update and metrics, for a batch of `rows`.

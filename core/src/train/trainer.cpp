@@ -23,7 +23,9 @@ uint64_t bytes_in(const Program& program, uint32_t role) {
 int64_t validation_batch(const Job& job, DeviceKind device) {
   const bool gpu = device == DeviceKind::gpu;
   const uint64_t budget = uint64_t{gpu ? 512U : 16U} << 20U;
-  const uint64_t per_row = bytes_in(validation_step(job, 1), TENON_TEMPORARY);
+  const Program step = validation_step(job, 1);
+  const uint64_t per_row =
+      bytes_in(step, TENON_TEMPORARY) + bytes_of(step.find(state_name::logits(1)));
   const auto fitting = static_cast<int64_t>(std::min<uint64_t>(budget / per_row, gpu ? 1024 : 256));
   return std::min(std::max(fitting, job.batch_size()), job.data.validation->rows());
 }
@@ -176,6 +178,11 @@ Metrics Trainer::validate(int64_t first, int64_t end) {
                 "lower optimizer.lr");
   }
   return metrics(state_name::validation, validation_.rows_before(end));
+}
+
+Array Trainer::logits_of(int64_t validation_step) const {
+  return state_.read(state_name::logits(validation_.rows_before(validation_step + 1) -
+                                        validation_.rows_before(validation_step)));
 }
 
 Metrics Trainer::metrics(const state_name::Split& split, int64_t rows) const {

@@ -26,6 +26,7 @@ class Trainer {
   // Takes the validation steps from `first` up to `end`. Returns the metrics of this pass so far.
   Metrics validate(int64_t first, int64_t end);
   Metrics validate() { return validate(0, validation_steps()); }
+  [[nodiscard]] Array logits_of(int64_t validation_step) const;  // which must be the last one taken
   [[nodiscard]] int64_t validation_steps() const { return validation_.count(); }
 
   // Goes on from where a snapshot of the same job was taken.

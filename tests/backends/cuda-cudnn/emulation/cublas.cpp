@@ -97,6 +97,7 @@ struct Problem {
 
 }  // namespace
 
+size_t cublasLtGetVersion() { return 120304; }
 const char* cublasLtGetStatusName(cublasStatus_t /*status*/) { return "emulated"; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {

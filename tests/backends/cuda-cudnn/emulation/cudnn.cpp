@@ -164,6 +164,7 @@ cudnnStatus_t demand(bool met) { return met ? CUDNN_STATUS_SUCCESS : CUDNN_STATU
 
 }  // namespace
 
+size_t cudnnGetVersion() { return 90102; }
 size_t cudnnGetCudartVersion() { return CUDART_VERSION; }
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "emulated"; }
 cudnnStatus_t cudnnCnnVersionCheck() {

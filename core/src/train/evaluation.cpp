@@ -1,0 +1,27 @@
+#include "train/evaluation.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+namespace tenon {
+
+void Evaluation::add(const Array& logits, std::span<const int32_t> labels) {
+  const auto outputs = static_cast<size_t>(elements(row_of(logits.shape())));
+  for (auto rest = logits.as<float>(); !rest.empty(); rest = rest.subspan(outputs), ++rows) {
+    const std::span<const float> scores = rest.first(outputs);
+    const int32_t label = labels[rows];
+    const auto guess = static_cast<int32_t>(std::ranges::max_element(scores) - scores.begin());
+    ++confusion[{label, guess}];
+    if (guess == label) continue;
+
+    double odds = 0;
+    for (const double score : scores) odds += std::exp(score - scores[guess]);
+    const double loss = std::log(odds) + scores[guess] - scores[label];
+    worst.insert(std::ranges::upper_bound(worst, loss, std::greater{}, &Mistake::loss),
+                 {rows, label, guess, 1 / odds, loss});
+    if (worst.size() > most_mistakes) worst.pop_back();
+  }
+}
+
+}  // namespace tenon

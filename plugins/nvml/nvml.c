@@ -1,0 +1,191 @@
+/* The monitor of NVIDIA's cards. NVML comes with the driver, so it is loaded at run time, and what
+ * is used of it is declared here: nvml.h need not be installed. */
+#include <dlfcn.h>
+#include <math.h>
+#include <private/monitor.h>
+#include <string.h>
+
+enum {
+  SUCCESS = 0,
+  DRIVER_NOT_LOADED = 9,
+  NO_SUCH_FUNCTION = 13,
+  GPU_IS_LOST = 15,
+  VERSION_MISMATCH = 18
+};
+enum { GPU_SENSOR = 0 };
+enum { GRAPHICS_CLOCK = 0, SM_CLOCK = 1, MEMORY_CLOCK = 2 };
+
+typedef void* device;
+typedef struct {
+  uint32_t gpu, memory;
+} utilization;
+typedef struct {
+  uint64_t total, free, used;
+} memory_v1;
+typedef struct {
+  uint32_t version;
+  uint64_t total, reserved, free, used;
+} memory_v2;
+typedef struct {
+  char short_bus_id[16];
+  uint32_t numbers[5];
+  char bus_id[32];
+} pci_v3;
+typedef struct {
+  uint32_t pid;
+  uint64_t bytes;
+  uint32_t instances[2];
+} process_v3;
+
+typedef void (*any_function)(void);
+
+/* NULL if there is no NVML, or it is older than the function. The library is never unloaded. */
+static any_function find(const char* name) {
+  void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* symbol = library ? dlsym(library, name) : NULL;
+  any_function function = NULL;
+  memcpy(&function, &symbol, sizeof function);
+  return function;
+}
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a list of parameters brings its own */
+#define NVML(name, parameters, arguments) \
+  (find(name) ? ((int(*) parameters)find(name))arguments : NO_SUCH_FUNCTION)
+
+static int query(const char* name, device card, void* answer) {
+  return NVML(name, (device, void*), (card, answer));
+}
+
+static double number(const char* name, device card) {
+  uint32_t value = 0;
+  return query(name, card, &value) == SUCCESS ? (double)value : NAN;
+}
+
+static double number_of(const char* name, device card, int which) {
+  uint32_t value = 0;
+  return NVML(name, (device, int, uint32_t*), (card, which, &value)) == SUCCESS ? (double)value
+                                                                                : NAN;
+}
+
+static double engine_load(const char* name, device card) {
+  uint32_t load = 0, period = 0;
+  return NVML(name, (device, uint32_t*, uint32_t*), (card, &load, &period)) == SUCCESS
+             ? (double)load
+             : NAN;
+}
+
+static const char* cause(int status) {
+  if (status == DRIVER_NOT_LOADED) return "the NVIDIA driver is installed, but not loaded: reboot";
+  if (status == GPU_IS_LOST) return "it has fallen off the bus: see the kernel's log";
+  if (status == VERSION_MISMATCH) {
+    return "libnvidia-ml.so.1 does not match the NVIDIA kernel module: reboot if the driver was "
+           "just updated";
+  }
+  const any_function text = find("nvmlErrorString");
+  return text ? ((const char* (*)(int))text)(status) : "NVML failed";
+}
+
+static int find_card(uint32_t index, device* card) {
+  return NVML("nvmlDeviceGetHandleByIndex_v2", (uint32_t, device*), (index, card));
+}
+
+static const char* start(tenon_driver* driver) {
+  int status = NVML("nvmlInit_v2", (void), ());
+  if (status == NO_SUCH_FUNCTION) {
+    return "no NVIDIA driver was found (libnvidia-ml.so.1): install one, or start the container "
+           "with `--gpus all`";
+  }
+  if (status != SUCCESS) return cause(status);
+  memset(driver, 0, sizeof *driver);
+  (void)NVML("nvmlSystemGetDriverVersion", (char*, uint32_t),
+             (driver->version, sizeof driver->version));
+  status = NVML("nvmlDeviceGetCount_v2", (uint32_t*), (&driver->card_count));
+  return status == SUCCESS ? NULL : cause(status);
+}
+
+static void identify(uint32_t index, tenon_card* identity) {
+  device card = NULL;
+  pci_v3 pci;
+  memset(identity, 0, sizeof *identity);
+  if (find_card(index, &card) != SUCCESS) return;
+  (void)NVML("nvmlDeviceGetName", (device, char*, uint32_t),
+             (card, identity->name, sizeof identity->name));
+  (void)NVML("nvmlDeviceGetUUID", (device, char*, uint32_t),
+             (card, identity->uuid, sizeof identity->uuid));
+  if (query("nvmlDeviceGetPciInfo_v3", card, &pci) == SUCCESS)
+    memcpy(identity->bus, pci.bus_id, sizeof pci.bus_id);
+}
+
+/* The second version leaves what the driver reserves out of `used`, as nvidia-smi does. */
+static void read_memory(device card, double* gauges) {
+  memory_v2 exact = {.version = sizeof exact | 2U << 24U};
+  memory_v1 memory;
+  if (query("nvmlDeviceGetBAR1MemoryInfo", card, &memory) == SUCCESS)
+    gauges[TENON_BAR1_USED] = (double)memory.used;
+  if (query("nvmlDeviceGetMemoryInfo_v2", card, &exact) == SUCCESS) {
+    memory = (memory_v1){exact.total, exact.free, exact.used};
+  } else if (query("nvmlDeviceGetMemoryInfo", card, &memory) != SUCCESS) {
+    return;
+  }
+  gauges[TENON_MEMORY_TOTAL] = (double)memory.total;
+  gauges[TENON_MEMORY_FREE] = (double)memory.free;
+  gauges[TENON_MEMORY_USED] = (double)memory.used;
+}
+
+static const char* read_gauges(uint32_t index, double gauges[TENON_GAUGE_COUNT]) {
+  for (int gauge = 0; gauge < TENON_GAUGE_COUNT; ++gauge) gauges[gauge] = NAN;
+  device card = NULL;
+  int status = find_card(index, &card);
+  if (status != SUCCESS) return cause(status);
+
+  utilization load;
+  status = query("nvmlDeviceGetUtilizationRates", card, &load);
+  if (status == GPU_IS_LOST) return cause(status);
+  if (status == SUCCESS) {
+    gauges[TENON_GPU_LOAD] = load.gpu;
+    gauges[TENON_MEMORY_LOAD] = load.memory;
+  }
+  uint64_t millijoules = 0;
+  if (query("nvmlDeviceGetTotalEnergyConsumption", card, &millijoules) == SUCCESS) {
+    gauges[TENON_ENERGY] = (double)millijoules / 1000;
+  }
+  read_memory(card, gauges);
+  gauges[TENON_ENCODER_LOAD] = engine_load("nvmlDeviceGetEncoderUtilization", card);
+  gauges[TENON_DECODER_LOAD] = engine_load("nvmlDeviceGetDecoderUtilization", card);
+  gauges[TENON_TEMPERATURE] = number_of("nvmlDeviceGetTemperature", card, GPU_SENSOR);
+  gauges[TENON_POWER] = number("nvmlDeviceGetPowerUsage", card) / 1000;
+  gauges[TENON_FAN] = number("nvmlDeviceGetFanSpeed", card);
+  gauges[TENON_GRAPHICS_CLOCK] = number_of("nvmlDeviceGetClockInfo", card, GRAPHICS_CLOCK);
+  gauges[TENON_SM_CLOCK] = number_of("nvmlDeviceGetClockInfo", card, SM_CLOCK);
+  gauges[TENON_MEMORY_CLOCK] = number_of("nvmlDeviceGetClockInfo", card, MEMORY_CLOCK);
+  return NULL;
+}
+
+static uint32_t add_processes(const char* name, device card, tenon_process* list, uint32_t count,
+                              uint32_t room) {
+  process_v3 found[256];
+  uint32_t length = sizeof found / sizeof *found;
+  if (NVML(name, (device, uint32_t*, process_v3*), (card, &length, found)) != SUCCESS) return count;
+  for (uint32_t i = 0; i < length && count < room; ++i) {
+    uint32_t at = 0; /* one process may both compute and draw */
+    while (at < count && list[at].id != found[i].pid) ++at;
+    list[at] =
+        (tenon_process){found[i].pid, found[i].bytes == UINT64_MAX ? NAN : (double)found[i].bytes};
+    count += at == count;
+  }
+  return count;
+}
+
+static uint32_t processes(uint32_t index, tenon_process* list, uint32_t room) {
+  device card = NULL;
+  if (find_card(index, &card) != SUCCESS) return 0;
+  const uint32_t count =
+      add_processes("nvmlDeviceGetComputeRunningProcesses_v3", card, list, 0, room);
+  return add_processes("nvmlDeviceGetGraphicsRunningProcesses_v3", card, list, count, room);
+}
+
+const void* tenon_plugin_query(const char* interface_name, const tenon_host* host) {
+  static const tenon_monitor monitor = {start, identify, read_gauges, processes};
+  (void)host;
+  return strcmp(interface_name, TENON_MONITOR_INTERFACE) == 0 ? &monitor : NULL;
+}

@@ -1,0 +1,36 @@
+// Readings as lines of text, under nvidia-smi's names and in its units.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "monitor/cards.hpp"
+#include "storage/growing_file.hpp"
+
+namespace tenon::monitor {
+
+struct Column;
+
+class Format {
+ public:
+  // `style` is csv, dmon or jsonl. Without a query it has that style's usual columns.
+  explicit Format(const std::string& style = "csv", const std::vector<std::string>& query = {});
+
+  [[nodiscard]] std::string header() const;
+  [[nodiscard]] std::string row(const Card& card, const Reading& reading) const;
+
+  // Gives a new file the header. One with another header is refused: its columns would be mixed up.
+  [[nodiscard]] GrowingFile open(const std::filesystem::path& file) const;
+
+ private:
+  enum class Style { csv, dmon, jsonl };
+
+  Style style_;
+  std::vector<const Column*> columns_;
+};
+
+// Such as "71 %" or "[N/A]".
+std::string gauge_text(int gauge, double value);
+
+}  // namespace tenon::monitor
