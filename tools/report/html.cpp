@@ -25,10 +25,12 @@ p, small, th, figcaption { color: var(--faint) } p { margin: .2em 0 } a { color:
 .scroll, pre { overflow-x: auto; overflow-wrap: normal } summary { cursor: pointer }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25em 1.2em .25em 0; text-align: left; border-bottom: 1px solid var(--rule) }
-th { font-weight: 400 } .r { text-align: right }
-.matrix { font-size: .85em; width: 100% } .matrix td, .matrix th { padding: .35em .2em; text-align: center; border: 0 }
+th { font-weight: 400 } .r { text-align: right; white-space: nowrap }
+.matrix { font-size: .85em; width: 100% } .matrix td { min-width: 2.5em }
+.matrix td, .matrix th { padding: .35em .2em; text-align: center; border: 0 }
 svg { width: 100%; font-size: 12px } svg text { fill: var(--faint) } svg line { stroke: var(--rule) }
 svg path { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round } circle { fill: currentColor }
+svg g:nth-of-type(even) path { stroke-dasharray: 7 5 } /* so that lines which agree both show */
 .legend span { margin-right: 1.2em }
 .pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(4.2em, 1fr)); gap: .5em }
 figure { margin: 0; font-size: .8em; text-align: center } img { width: 100%; display: block; image-rendering: pixelated }

@@ -18,7 +18,9 @@ from pathlib import Path
 
 TIDY = "clang-tidy-14"
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
-DEFINITION = re.compile(r"^(?!using|namespace|TEST|[ /#}])[^(={\n]*?(\w+)(?:\[\])? ?(?:[({=;]|: )", re.MULTILINE)
+DEFINITION = re.compile(
+    r"^(?!using|namespace|TEST|[ /#}])[^(={\n]*?(\w+)(?:\[\])? ?(?:[({=;]|: )", re.MULTILINE
+)
 
 
 @dataclass
