@@ -159,9 +159,10 @@ void emit_planar_forward(Lowering& to, const tenon_op& op, const Shape& conv,
 
 // ---- Backward ----
 
-// One gradient or both: `op` is that of the weights if it is wanted, and `by_input` may be null.
-void emit_backward(Lowering& to, const tenon_op& op, Op by_input) {
+// `op` is either gradient. With that of the weights, `partner` may be that of the input.
+void emit_backward(Lowering& to, const tenon_op& op, Op partner = nullptr) {
   const bool by_weight = op.id == TENON_OP_CONV2D_BACKWARD_WEIGHT;
+  Op by_input = by_weight ? partner : &op;
   const auto input_args = by_input != nullptr ? args_of<tenon_conv2d_backward_input_args>(*by_input)
                                               : tenon_conv2d_backward_input_args{};
   const auto weight_args = by_weight ? args_of<tenon_conv2d_backward_weight_args>(op)
@@ -266,13 +267,13 @@ void lower_conv(Lowering& to, const tenon_op& op) {
 
 void lower_conv_backward_input(Lowering& to, const tenon_op& op) {
   const auto& args = args_of<tenon_conv2d_backward_input_args>(op);
-  Op by_weight = to.patterns.take_conv_backward_weight(args);
-  emit_backward(to, by_weight != nullptr ? *by_weight : op, &op);
+  if (Op by_weight = to.patterns.take_conv_backward_weight(args)) {
+    return emit_backward(to, *by_weight, &op);
+  }
+  emit_backward(to, op);
 }
 
-void lower_conv_backward_weight(Lowering& to, const tenon_op& op) {
-  emit_backward(to, op, nullptr);
-}
+void lower_conv_backward_weight(Lowering& to, const tenon_op& op) { emit_backward(to, op); }
 
 void lower_max_pool(Lowering& to, const tenon_op& op) {
   const auto& args = args_of<tenon_max_pool_args>(op);
