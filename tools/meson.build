@@ -66,7 +66,7 @@ runner = executable(
     'runner/runs.cpp',
     'runner/signals.cpp',
     'runner/terminal.cpp',
-    'runner/vigil.cpp',
+    'runner/wrapping.cpp',
   ),
   dependencies: [conformance, instruments, cli11, json],
   # Nothing here is hot, and CLI11 compiles in half the time.

@@ -54,9 +54,19 @@ Blas::Blas() {
   void* library = load_library();
   sgemm_ = checked(dlsym(library, "cblas_sgemm"));
   core_name_ = checked<decltype(&openblas_get_corename)>(dlsym(library, "openblas_get_corename"))();
+  build_ = checked<decltype(&openblas_get_config)>(dlsym(library, "openblas_get_config"))();
   // The serial build does not lock its table of buffers.
   reentrant_ = checked<decltype(&openblas_get_parallel)>(
                    dlsym(library, "openblas_get_parallel"))() != OPENBLAS_SEQUENTIAL;
+}
+
+std::string Blas::description() const {
+  std::string text = build_.substr(0, build_.find(' ', sizeof "OpenBLAS")) + ", with its " +
+                     core_name_ + " kernels";
+  if (std::getenv("OPENBLAS_CORETYPE") != nullptr) text += "; unset OPENBLAS_CORETYPE for the best";
+  if (!reentrant_)
+    text += "; this serial build takes one thread at a time: install the pthread one";
+  return text;
 }
 
 const Blas& Blas::get() {

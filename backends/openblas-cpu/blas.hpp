@@ -24,12 +24,14 @@ class Blas {
 
   // The family of kernels that OpenBLAS chose, such as "Haswell".
   [[nodiscard]] const std::string& core_name() const { return core_name_; }
+  [[nodiscard]] std::string description() const;  // with its version, and what would slow it
 
  private:
   Blas();
 
   void* sgemm_;
   std::string core_name_;
+  std::string build_;
   bool reentrant_;
   mutable std::mutex turn_;  // for builds that are not
 };

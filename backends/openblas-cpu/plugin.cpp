@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "blas.hpp"
 #include "plan.hpp"
 #include "support/boundary.hpp"
 
@@ -167,6 +168,10 @@ void explain(tenon_context* context, void* plan) {
   });
 }
 
+tenon_status diagnose(tenon_context* context) {
+  return guarded(context, [&] { context->say(context, Blas::get().description().c_str()); });
+}
+
 constexpr tenon_backend kBackend = {
     .size = sizeof(tenon_backend),
     .flags = TENON_BACKEND_HOST_BUFFERS,
@@ -186,6 +191,7 @@ constexpr tenon_backend kBackend = {
     .launch = launch,
     .discard = discard,
     .explain = explain,
+    .diagnose = diagnose,
 };
 
 }  // namespace

@@ -45,6 +45,9 @@ TEST_F(Monitor, PicksCardsColumnsAndFormats) {
             "pci.bus_id, clocks.current.graphics [MHz]\n00000000:02:00.0, 1002 "
             "MHz\n00000000:00:00.0, 1000 MHz\n"
             "00000000:02:00.0, 1002 MHz\n00000000:00:00.0, 1000 MHz\n");
+  EXPECT_EQ(
+      monitor("-i 0000:01:00.0 --count 1 --query index,memory.used --format csv,noheader,nounits"),
+      "1, 601\n");
   EXPECT_THAT(monitor("-i 0 --count 1 --format dmon"),
               MatchesRegex("# +time +gpu +pwr +gtemp +sm +mem +enc +dec +mclk +pclk +fb +bar1\n# "
                            "+local +Idx +W +C .*\n " +
@@ -106,7 +109,7 @@ TEST_F(Monitor, FlushesEachRowAndEndsWithItsReaderOrASignal) {
 TEST_F(Monitor, AroundACommandSumsUpAndPassesOnItsStatus) {
   const Outcome outcome =
       sh(with_nvml +
-         "tenon monitor -i 0,2 --interval 100ms -- sh -c 'echo mine --json; sleep 1.2; exit 7'");
+         "tenon monitor -i 0,2 --interval 1m -- sh -c 'echo mine --json; sleep 1.2; exit 7'");
   EXPECT_EQ(outcome.status, 7);
   EXPECT_EQ(outcome.out, "mine --json\n");
   EXPECT_THAT(outcome.err, StartsWith("timestamp, index"));
@@ -116,12 +119,15 @@ TEST_F(Monitor, AroundACommandSumsUpAndPassesOnItsStatus) {
                                          "GPU 2 [^\n]*: mean load 90 %, peak load 90 %; peak "
                                          "memory 602 MiB; energy [1-9][0-9]{3} J\n"));
   EXPECT_EQ(sh(with_nvml + "NVML_SCENE=unloaded tenon monitor -- sh -c 'exit 5'").status, 5);
+  EXPECT_EQ(sh(with_nvml + "NVML_SCENE=hung tenon monitor -- sh -c 'exit 6'").status, 6);
 
   Process wrapper(path(""),
                   with_nvml + "exec tenon monitor -f log -- sh -c 'echo begun >&2; exec sleep 60'");
   wrapper.await("begun");
-  wrapper.signal(SIGTERM);
-  EXPECT_EQ(wrapper.finish().status, 143);
+  wrapper.signal(SIGUSR1);
+  const Outcome signalled = wrapper.finish();
+  EXPECT_EQ(signalled.status, 128 + SIGUSR1);
+  EXPECT_THAT(signalled.err, HasSubstr("GPU 2 (First card) over "));
 }
 
 TEST_F(Monitor, OnATerminalShowsHistoryAndProcesses) {
@@ -178,6 +184,7 @@ TEST_F(GpuRun, AFailingMonitorNeverStopsTraining) {
   const Outcome lost = long_run("NVML_SCENE=lost", "-g 1");
   EXPECT_EQ(lost.status, 143);
   EXPECT_THAT(lost.err, HasSubstr("could not log GPU load: it has fallen off the bus"));
+  EXPECT_THAT(read("run/report.html"), HasSubstr("the readings end at "));
 }
 
 class Doctor : public Workspace {

@@ -96,10 +96,10 @@ std::string value_of(const Column& column, const Card& card, const Reading& read
   }
 }
 
-std::string csv_cell(const Column& column, std::string value) {
+std::string csv_cell(const Column& column, std::string value, bool with_unit = true) {
   if (value.empty()) return "[N/A]";
   std::erase(value, ',');  // nvidia-smi's CSV has no quoting
-  return column.unit.empty() ? value : fmt::format("{} {}", value, column.unit);
+  return column.unit.empty() || !with_unit ? value : fmt::format("{} {}", value, column.unit);
 }
 
 std::string dmon_cell(const Column& column, std::string_view value) {
@@ -113,9 +113,16 @@ std::string json_cell(const Column& column, const std::string& value) {
   return fmt::format("\"{}\": {}", column.name, is_number ? value : json_string(value));
 }
 
+bool take(std::string& text, std::string_view part) {
+  const size_t at = text.find(part);
+  if (at != std::string::npos) text.erase(at, part.size());
+  return at != std::string::npos;
+}
+
 }  // namespace
 
-Format::Format(const std::string& style, const std::vector<std::string>& query) {
+Format::Format(std::string style, const std::vector<std::string>& query)
+    : header_(!take(style, ",noheader")), units_(!take(style, ",nounits")) {
   const std::vector<std::string> styles = {"csv", "dmon", "jsonl"};
   const auto found = std::ranges::find(styles, style);
   if (found == styles.end()) {
@@ -133,7 +140,7 @@ Format::Format(const std::string& style, const std::vector<std::string>& query) 
 }
 
 std::string Format::header() const {
-  if (style_ == Style::jsonl) return "";
+  if (style_ == Style::jsonl || !header_) return "";
   std::vector<std::string> names;
   std::vector<std::string> units;
   for (const Column* column : columns_) {
@@ -153,7 +160,7 @@ std::string Format::row(const Card& card, const Reading& reading) const {
   std::vector<std::string> cells;
   for (const Column* column : columns_) {
     const std::string value = value_of(*column, card, reading);
-    if (style_ == Style::csv) cells.push_back(csv_cell(*column, value));
+    if (style_ == Style::csv) cells.push_back(csv_cell(*column, value, units_));
     if (style_ == Style::dmon) cells.push_back(dmon_cell(*column, value));
     if (style_ == Style::jsonl) cells.push_back(json_cell(*column, value));
   }

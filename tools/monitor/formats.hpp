@@ -14,8 +14,9 @@ struct Column;
 
 class Format {
  public:
-  // `style` is csv, dmon or jsonl. Without a query it has that style's usual columns.
-  explicit Format(const std::string& style = "csv", const std::vector<std::string>& query = {});
+  // `style` is csv, dmon or jsonl, perhaps with nvidia-smi's ",noheader" and ",nounits". Without a
+  // query it has that style's usual columns.
+  explicit Format(std::string style = "csv", const std::vector<std::string>& query = {});
 
   [[nodiscard]] std::string header() const;
   [[nodiscard]] std::string row(const Card& card, const Reading& reading) const;
@@ -27,6 +28,7 @@ class Format {
   enum class Style { csv, dmon, jsonl };
 
   Style style_;
+  bool header_, units_;
   std::vector<const Column*> columns_;
 };
 

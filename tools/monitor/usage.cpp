@@ -17,6 +17,7 @@ constexpr size_t most_moments = 600;
 }  // namespace
 
 void Usage::add(double seconds, const Reading& reading) {
+  if (reading.failure != nullptr) return;
   const double load = reading.gauges[TENON_GPU_LOAD];
   if (seconds >= load_window_seconds && !std::isnan(load)) {
     load_sum_ += load;
@@ -44,7 +45,7 @@ void Usage::add(double seconds, const Reading& reading) {
 
 std::string Usage::summary() const {
   std::vector<std::string> parts = {"too short for a reading of its load, which takes a second"};
-  if (last_seconds_ >= load_window_seconds) {
+  if (duration_ >= load_window_seconds) {
     parts[0] = fmt::format("mean load {}, peak load {}", gauge_text(TENON_GPU_LOAD, mean_load()),
                            gauge_text(TENON_GPU_LOAD, peak_load_));
   }
@@ -54,6 +55,9 @@ std::string Usage::summary() const {
     parts.push_back(joules_ < 36'000 ? fmt::format("energy {:.0f} J", joules_)
                                      : fmt::format("energy {:.1f} Wh", joules_ / 3600));
   }
+  if (duration_ > last_seconds_ + 0.75)
+    parts.push_back(
+        fmt::format("the readings end at {:.1f} s of {:.1f}", last_seconds_, duration_));
   return join(parts, "; ");
 }
 

@@ -17,6 +17,7 @@ class Usage {
   };
 
   void add(double seconds, const Reading& reading);
+  void close(double seconds) { duration_ = seconds; }  // the readings may have ended before
 
   // Each is NaN if it is not known.
   [[nodiscard]] double mean_load() const { return load_sum_ / static_cast<double>(loads_); }
@@ -40,6 +41,7 @@ class Usage {
   double peak_load_ = unknown;
   double peak_bytes_ = unknown;
   double joules_ = unknown;
+  double duration_ = 0;
   double last_seconds_ = 0;
   double last_joules_ = unknown;
   double last_watts_ = unknown;

@@ -69,6 +69,7 @@ Watched Watch::finish() {
       shared_->clock.seconds() > 2) {
     shared_->watched.problem = "the NVIDIA driver did not answer";
   }
+  shared_->watched.usage.close(shared_->clock.seconds());
   return shared_->watched;
 }
 

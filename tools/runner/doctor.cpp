@@ -31,17 +31,17 @@ std::string describe(const CpuFinding& cpu) {
 }
 
 std::string describe(const DriverFinding& driver) {
-  if (!driver.problem.empty()) return "\nNVIDIA driver\n" + line("problem", driver.problem);
+  const std::string setting =
+      driver.visible_devices.empty() ? "" : line("set", driver.visible_devices);
+  if (!driver.problem.empty())
+    return "\nNVIDIA driver\n" + setting + line("problem", driver.problem);
   std::string text =
-      fmt::format("\nNVIDIA driver {}\n", driver.version) + libraries(driver.libraries);
+      fmt::format("\nNVIDIA driver {}\n", driver.version) + libraries(driver.libraries) + setting;
   for (const CardFinding& card : driver.cards) {
     text += line("card", fmt::format("{}: {} ({})", card.index, card.name, card.uuid));
     if (!card.problem.empty()) text += line("problem", card.problem);
-    if (card.hidden) {
-      text += line(
-          "", fmt::format("hidden by CUDA_VISIBLE_DEVICES=\"{}\": to use it, add it or unset that",
-                          std::getenv("CUDA_VISIBLE_DEVICES")));
-    }
+    if (card.hidden)
+      text += line("", "hidden by CUDA_VISIBLE_DEVICES: to use it, add it or unset that");
   }
   return text;
 }

@@ -18,7 +18,8 @@ namespace tenon::runner {
 // Findings travel as JSON from the children, as they do to whoever asks for --json.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuFinding, name, features, online, usable_threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CardFinding, index, name, uuid, problem, hidden)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DriverFinding, version, problem, cards, libraries)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DriverFinding, version, problem, visible_devices, cards,
+                                   libraries)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceFinding, name, uuid, gpu, opens, tested, problem)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BackendFinding, name, facts, problems, devices, libraries)
 
@@ -167,6 +168,7 @@ BackendFinding examine_backend(const std::string& name) {
 void mark_hidden(Examination& found) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr) return;
+  found.driver.visible_devices = std::string("CUDA_VISIBLE_DEVICES=") + visible;
   std::set<std::string> seen;
   bool sees_none = false;
   for (const BackendFinding& backend : found.backends) {

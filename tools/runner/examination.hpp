@@ -23,6 +23,7 @@ struct CardFinding {
 
 struct DriverFinding {
   std::string version, problem;
+  std::string visible_devices;  // "CUDA_VISIBLE_DEVICES=...", or empty if that is not set
   std::vector<CardFinding> cards;
   std::set<std::string> libraries;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/stopwatch.hpp"
@@ -11,12 +13,13 @@
 #include "monitor/formats.hpp"
 #include "monitor/usage.hpp"
 #include "terminal.hpp"
-#include "vigil.hpp"
+#include "wrapping.hpp"
 
 namespace tenon::runner {
 namespace {
 
 using namespace monitor;
+using Seconds = std::chrono::duration<double>;
 
 double seconds_in(const std::string& interval) {
   const size_t end = std::min(interval.find_first_of("ms"), interval.size());
@@ -36,7 +39,8 @@ std::vector<Card> choose(const Cards& cards, const std::vector<std::string>& wan
   std::vector<Card> chosen = wanted.empty() ? cards.all() : std::vector<Card>();
   for (const std::string& id : wanted) {
     const auto found = std::ranges::find_if(cards.all(), [&](const Card& card) {
-      return id == std::to_string(card.index) || id == card.uuid || id == card.bus;
+      return id == std::to_string(card.index) || id == card.uuid ||
+             (id.find(':') != std::string::npos && lowercase(card.bus).ends_with(lowercase(id)));
     });
     if (found == cards.all().end()) {
       throw Error(Fault::bad_input,
@@ -62,7 +66,7 @@ class Logger {
   }
 
   // False if nobody reads the rows any more.
-  bool sample(bool as_rows = true) {
+  bool sample(bool as_rows) {
     std::string rows;
     for (auto& [card, usage, failed] : watched_) {
       const Reading reading = cards_.read(card);
@@ -78,8 +82,11 @@ class Logger {
   }
 
   void summarise() {
-    sample(false);
-    for (const auto& each : watched_) {
+    for (auto& each : watched_) {
+      Reading last = cards_.read(each.card);  // for the energy: the command has left the card
+      last.gauges[TENON_GPU_LOAD] = last.gauges[TENON_MEMORY_USED] = NAN;
+      each.usage.add(clock_.seconds(), last);
+      each.usage.close(clock_.seconds());
       print(stderr, fmt::format("GPU {} ({}) over {}: {}\n", each.card.index, each.card.name,
                                 duration(clock_.seconds()), each.usage.summary()));
     }
@@ -112,47 +119,67 @@ class Logger {
   Stopwatch clock_;
 };
 
-// Readings stay on the beat, however long each takes. Returns an exit status if one ended them.
-std::optional<int> log_until_done(Logger& logger, Vigil& vigil, double interval, int64_t count) {
-  const Stopwatch clock;
-  for (int64_t taken = 1; logger.sample() && taken != count; ++taken) {
-    if (const auto status = vigil.wait(interval - std::fmod(clock.seconds(), interval)))
-      return status;
-  }
-  return std::nullopt;
+// So that readings stay on the beat, however long each takes.
+Seconds until_next(double interval, const Stopwatch& clock) {
+  return Seconds(interval - std::fmod(clock.seconds(), interval));
 }
 
-// The command matters more than its log, so only a mistake in the flags keeps it from running.
-int run_and_log(const MonitorArguments& arguments, Vigil& vigil, double interval) {
-  std::optional<Logger> logger;
-  try {
-    logger.emplace(arguments);
-  } catch (const Error& error) {
-    if (error.fault() == Fault::bad_input) throw;
-    print_note(fmt::format("GPU load is not logged: {}", error.what()));
-  }
-  vigil.start(arguments.command);
-  try {
-    if (logger) log_until_done(*logger, vigil, interval, arguments.count);
-  } catch (const Error& error) {
-    print_note(fmt::format("the log ends here: {}", error.what()));
-  }
-  std::optional<int> status;
-  while (!(status = vigil.wait(interval))) {
-    if (logger) logger->sample(false);
-  }
-  if (logger) logger->summarise();
-  return *status;
+// The summary needs readings more often than the rows may be wanted.
+void log_until(Logger& logger, const std::future<void>& ended, double interval, int64_t count) {
+  const auto ticks = static_cast<int64_t>(std::ceil(interval / 0.25));
+  const Stopwatch clock;
+  int64_t tick = 0;
+  do {
+    logger.sample(tick % ticks == 0 && (count == 0 || tick / ticks < count));
+    ++tick;
+  } while (ended.wait_for(until_next(interval / static_cast<double>(ticks), clock)) ==
+           std::future_status::timeout);
+  logger.summarise();
+}
+
+// The command matters more than its log, so only a mistake in the flags keeps it from running. The
+// logger has a thread of its own, which is left behind if the driver hangs.
+int run_and_log(const MonitorArguments& arguments, double interval) {
+  Wrapper wrapper;
+  std::promise<void> opened;
+  std::promise<void> ended;
+  std::future<void> opening = opened.get_future();
+  std::packaged_task<void()> task(
+      [=, opened = std::move(opened), end = ended.get_future()]() mutable {
+        std::optional<Logger> logger;
+        try {
+          logger.emplace(arguments);
+          opened.set_value();
+          log_until(*logger, end, interval, arguments.count);
+        } catch (const Error& error) {
+          if (!logger && error.fault() == Fault::bad_input)
+            return opened.set_exception(std::current_exception());
+          print_note(fmt::format("GPU load is not logged: {}", error.what()));
+          if (!logger) opened.set_value();
+        }
+      });
+  const std::future<void> logging = task.get_future();
+  std::thread(std::move(task)).detach();
+
+  if (opening.wait_for(Seconds(3)) == std::future_status::ready) opening.get();
+  const int status = wrapper.run(arguments.command);
+  ended.set_value();
+  if (logging.wait_for(Seconds(1)) == std::future_status::timeout)
+    print_note("the NVIDIA driver does not answer");
+  return status;
 }
 
 }  // namespace
 
 int monitor_command(const MonitorArguments& arguments) {
   const double interval = seconds_in(arguments.interval);
-  Vigil vigil;
-  if (!arguments.command.empty()) return run_and_log(arguments, vigil, interval);
+  if (!arguments.command.empty()) return run_and_log(arguments, interval);
   Logger logger(arguments);
-  return log_until_done(logger, vigil, interval, arguments.count).value_or(0);
+  const Stopwatch clock;
+  for (int64_t taken = 1; logger.sample(true) && taken != arguments.count; ++taken) {
+    std::this_thread::sleep_for(until_next(interval, clock));
+  }
+  return 0;
 }
 
 }  // namespace tenon::runner

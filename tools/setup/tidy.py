@@ -55,19 +55,23 @@ def run(build: Path, *arguments: str | Path) -> subprocess.CompletedProcess[str]
     return subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
 
 
-def is_clean_joined(build: Path, batch: Batch) -> bool:
+def run_joined(build: Path, batch: Batch) -> subprocess.CompletedProcess[str]:
     first = batch.files[0]
     config = run(build, "--dump-config", first, "--").stdout
     with tempfile.NamedTemporaryFile("w", suffix=first.suffix) as joined:
         joined.write("".join(file.read_text() for file in batch.files))
         joined.flush()
         arguments = [f"--config={config}", joined.name]
-        return run(build, *arguments, "--", f"-iquote{first.parent}", *batch.flags).returncode == 0
+        return run(build, *arguments, "--", f"-iquote{first.parent}", *batch.flags)
 
 
 def count_clean(build: Path, batch: Batch) -> int:
-    if len(batch.files) > 1 and is_clean_joined(build, batch):
-        return len(batch.files)
+    if len(batch.files) > 1:
+        joined = run_joined(build, batch)
+        if joined.returncode == 0:
+            return len(batch.files)
+        cause = joined.stdout.partition("\n")[0].partition("error: ")[2]
+        print(f"checking {batch.files[0].parent} singly, since joined: {cause}", flush=True)
     results = [run(build, file, "--", *batch.flags) for file in batch.files]
     for result in results:
         if result.returncode != 0:

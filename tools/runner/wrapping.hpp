@@ -1,0 +1,20 @@
+// Runs another program as if this one were not there: it gets our signals, and we its exit status.
+#pragma once
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+namespace tenon::runner {
+
+class Wrapper {
+ public:
+  Wrapper();  // holds the signals back for `run`; make it before any thread starts
+
+  int run(std::vector<std::string> command);
+
+ private:
+  sigset_t awaited_{}, blocked_before_{};
+};
+
+}  // namespace tenon::runner
