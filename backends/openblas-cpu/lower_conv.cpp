@@ -163,8 +163,9 @@ void emit_planar_forward(Lowering& to, const tenon_op& op, const Shape& conv,
 void emit_backward(Lowering& to, const tenon_op& op, Op partner = nullptr) {
   const bool by_weight = op.id == TENON_OP_CONV2D_BACKWARD_WEIGHT;
   Op by_input = by_weight ? partner : &op;
-  const auto input_args = by_input != nullptr ? args_of<tenon_conv2d_backward_input_args>(*by_input)
-                                              : tenon_conv2d_backward_input_args{};
+  const auto input_args = by_weight && partner == nullptr
+                              ? tenon_conv2d_backward_input_args{}
+                              : args_of<tenon_conv2d_backward_input_args>(*by_input);
   const auto weight_args = by_weight ? args_of<tenon_conv2d_backward_weight_args>(op)
                                      : tenon_conv2d_backward_weight_args{};
   const Shape conv = by_weight ? shape_of(to, weight_args, weight_args.x, weight_args.dweight)

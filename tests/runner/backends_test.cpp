@@ -1,4 +1,6 @@
 // Finding, choosing and combining backends.
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "support/workspace.hpp"
@@ -86,7 +88,8 @@ TEST_F(Backends, AFallbackRunsWhatABackendLacksAndTheRunSaysSo) {
   for (const std::string op : {"conv2d", "gather", "adam", "advance"}) {
     const std::string flags = "--backend opaque --set backend_options.opaque.only=" + op;
     EXPECT_THAT(refused(3, flags), HasSubstr("--set fallback=reference"));
-    const json placement = run(flags + (" --set fallback=reference -o " + op))["placement"];
+    const json placement =
+        run(fmt::format("{} --set fallback=reference -o {}", flags, op))["placement"];
     EXPECT_EQ(placement[0], (json{{"backend", "opaque"}, {"ops", {op}}}));
     EXPECT_EQ(placement[1]["backend"], "reference");
     EXPECT_EQ(read(op + "/model.safetensors"), read("whole/model.safetensors")) << op;

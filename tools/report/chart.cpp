@@ -18,7 +18,7 @@ constexpr size_t colours = 6;  // --s0 and so on, in the page's style
 
 struct Scale {
   double from, to;  // in pixels
-  double low = INFINITY, high = -INFINITY;
+  double low = HUGE_VAL, high = -HUGE_VAL;
   double step = 1;
 
   void include(double value) {

@@ -22,12 +22,24 @@ DEFINITION = re.compile(
     r"^(?!using|namespace|TEST|[ /#}])[^(={\n]*?(\w+)(?:\[\])? ?(?:[({=;]|: )", re.MULTILINE
 )
 
+ALIAS = re.compile(r"^using (?:[\w:]+::)?(\w+)(?: = .*)?;$", re.MULTILINE)
+
 
 @dataclass
 class Batch:
     flags: list[str]
     files: list[Path] = field(default_factory=list)
-    private_names: set[str] = field(default_factory=set)  # no two of its files define the same
+    names: dict[str, str] = field(default_factory=dict)
+
+    def admits(self, names: dict[str, str]) -> bool:
+        return all(self.names.get(name, meaning) == meaning for name, meaning in names.items())
+
+
+def private_names(file: Path) -> dict[str, str]:
+    """Maps each name in the file's anonymous namespaces to what tells its meanings apart."""
+    private = "".join(ANONYMOUS_NAMESPACE.findall(file.read_text()))
+    aliases = {match[1]: match[0] for match in ALIAS.finditer(private)}
+    return aliases | dict.fromkeys(DEFINITION.findall(private), str(file))
 
 
 def flags_of(command: str) -> tuple[str, ...]:
@@ -39,14 +51,13 @@ def flags_of(command: str) -> tuple[str, ...]:
 def batches_of(commands: dict[Path, str]) -> list[Batch]:
     groups: dict[tuple[Path, tuple[str, ...]], list[Batch]] = defaultdict(list)
     for file, command in commands.items():
-        private = "".join(ANONYMOUS_NAMESPACE.findall(file.read_text()))
-        names = set(DEFINITION.findall(private))
+        names = private_names(file)
         group = groups[file.parent, flags_of(command)]
-        batch = next((batch for batch in group if not batch.private_names & names), None)
+        batch = next((batch for batch in group if batch.admits(names)), None)
         if batch is None or file.suffix == ".c":
             group.append(batch := Batch(list(flags_of(command))))
         batch.files.append(file)
-        batch.private_names |= names
+        batch.names |= names
     return [batch for group in groups.values() for batch in group]
 
 
@@ -62,7 +73,9 @@ def run_joined(build: Path, batch: Batch) -> subprocess.CompletedProcess[str]:
         joined.write("".join(file.read_text() for file in batch.files))
         joined.flush()
         arguments = [f"--config={config}", joined.name]
-        return run(build, *arguments, "--", f"-iquote{first.parent}", *batch.flags)
+        # Joining alone can cause these two warnings.
+        flags = [*batch.flags, "-Wno-shadow", "-Wno-unused-private-field"]
+        return run(build, *arguments, "--", f"-iquote{first.parent}", *flags)
 
 
 def count_clean(build: Path, batch: Batch) -> int:
