@@ -48,9 +48,10 @@ static any_function find(const char* name) {
   return function;
 }
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): a list of parameters brings its own */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a list of parameters brings its own */
 #define NVML(name, parameters, arguments) \
   (find(name) ? ((int(*) parameters)find(name))arguments : NO_SUCH_FUNCTION)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static int query(const char* name, device card, void* answer) {
   return NVML(name, (device, void*), (card, answer));
