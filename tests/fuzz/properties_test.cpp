@@ -1,6 +1,8 @@
 // The fuzzers' properties, on their seeds and on seeded mutations of those.
 #include "fuzz/properties.hpp"
 
+#include <sys/resource.h>
+
 #include <random>
 
 #include "support/workspace.hpp"
@@ -23,6 +25,10 @@ std::string mutated(std::string bytes, const std::string& donor, std::mt19937& r
 using Readers = Workspace;
 
 TEST_F(Readers, RefuseOrUnderstandWhateverTheyAreGiven) {
+  // Mutated headers promise gigabytes, which a checking allocator would take seconds to fill.
+  const rlimit small{64U << 20U, 64U << 20U};
+  ASSERT_EQ(setrlimit(RLIMIT_RSS, &small), 0);
+
   for (const auto& [name, property] : properties()) {
     const std::filesystem::path folder = source_path("tests/fuzz/seeds") / name;
     std::vector<std::string> seeds;

@@ -6,6 +6,9 @@
 #include <iterator>
 #include <support/boundary.hpp>
 
+// Without a driver, cublasLtCreate fails and keeps 192 bytes of its own.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libcublasLt.so"; }
+
 namespace tenon::gpu {
 namespace {
 

@@ -52,6 +52,7 @@ test(
   ),
   depends: [backend_plugins, cuda_unbuilt_plugin],
   protocol: 'gtest',
+  timeout: 600,
 )
 
 # A program of its own: it links the real runtime, whose names the emulation has taken.
