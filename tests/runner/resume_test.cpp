@@ -81,8 +81,10 @@ TEST_F(Resume, KillsAtRandomMomentsLoseNothing) {
   std::mt19937 random(7);
   int64_t step = 0;
   for (int round = 0; round < 25; ++round) {
-    Process run(path(""), "exec tenon run killed/config.yaml -r killed -e 1000000");
-    run.await("going on from");
+    Process run(path(""),
+                "exec tenon run killed/config.yaml -r killed -e 1000000 --log-interval 1");
+    // However slow the machine, every other run gets past a snapshot.
+    run.await(round % 2 == 0 ? "going on from" : fmt::format("step {} ", step + 13));
     usleep(random() % 30'000);
     run.signal(SIGKILL);
     ASSERT_EQ(run.finish().status, 128 + SIGKILL);
