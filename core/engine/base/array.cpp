@@ -19,15 +19,6 @@ int64_t times(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
-// Huge pages make the first write several times faster, and spare the TLB when rows are shuffled.
-void advise_huge_pages(std::span<std::byte> memory) {
-  constexpr size_t huge_page = size_t{2} << 20U;
-  void* start = memory.data();
-  size_t size = memory.size();
-  if (size >= 2 * huge_page && std::align(huge_page, huge_page, start, size) != nullptr)
-    madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
-}
-
 }  // namespace
 
 int64_t elements(const Shape& shape) {
@@ -70,13 +61,22 @@ std::string to_string(Type type) {
   return "unknown";
 }
 
+// Huge pages make the first write several times faster, and spare the TLB when rows are shuffled.
+Array::Memory Array::heap_memory(uint64_t bytes) {
+  constexpr size_t huge_page = size_t{2} << 20U;
+  Memory memory = std::make_unique_for_overwrite<std::byte[]>(bytes);
+  void* start = memory.get();
+  size_t size = bytes;
+  if (size >= 2 * huge_page && std::align(huge_page, huge_page, start, size) != nullptr)
+    madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
+  return memory;
+}
+
 Array::Array(Type type, Shape shape)
     : type_(type),
       shape_(std::move(shape)),
       size_(bytes_of(type_, shape_)),
-      data_(std::make_unique_for_overwrite<std::byte[]>(size_)) {
-  advise_huge_pages(bytes());
-}
+      data_(heap_memory(size_)) {}
 
 Array::Array(Type type, Shape shape, Memory memory, Allocator allocator)
     : type_(type),

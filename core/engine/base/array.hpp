@@ -55,6 +55,7 @@ class Array {
   Array(Type type, Shape shape, Memory memory, Allocator allocator = {});
   Array(Type type, Shape shape);  // of undefined content, and untouched until it is written
 
+  static Memory heap_memory(uint64_t bytes);
   static Array zeros(Type type, Shape shape);
 
   template <class T>

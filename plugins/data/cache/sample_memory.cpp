@@ -52,7 +52,7 @@ Array::Memory SampleMemory::memory_for(uint64_t bytes, const std::string& what,
   }
   require_memory(bytes, what, hint);
   try {
-    return std::make_unique_for_overwrite<std::byte[]>(bytes);
+    return Array::heap_memory(bytes);
   } catch (const std::bad_alloc&) {
     refuse(fmt::format("{} needs {} of memory, which is not free", what, byte_size(bytes)), hint);
   }
