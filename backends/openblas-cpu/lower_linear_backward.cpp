@@ -87,6 +87,13 @@ struct LinearGradients {
     return update != nullptr ? std::string("fused with ") + update->name : "in panels";
   }
 
+  [[nodiscard]] LinearGradients without_dx() const {
+    LinearGradients rest = *this;
+    rest.input_grad = nullptr;
+    rest.by_input = {};
+    return rest;
+  }
+
   const tenon_op& op;  // names the steps
   Op input_grad;
   Op weight_grad;
@@ -226,8 +233,8 @@ Index shards_of_batch(Index batch, const Panels& shape) {
   return shards;
 }
 
-void emit_weight_gradient_in_tiles(Lowering& ctx, const LinearGradients& layer) {
-  ctx.note(*layer.weight_grad, "in tiles, " + layer.fate());
+void emit_weight_gradient_in_shards(Lowering& ctx, const LinearGradients& layer, Index shards) {
+  ctx.note(*layer.weight_grad, "in shards, " + layer.fate());
   const Panels shape = layer.shape;
   const WeightGradient product = {
       .name = name_of(*layer.weight_grad),
@@ -237,7 +244,7 @@ void emit_weight_gradient_in_tiles(Lowering& ctx, const LinearGradients& layer) 
       .dy = ctx.input(layer.dy),
       .layout = {shape.columns, shape.width, shape.width, shape.columns},
       .samples = layer.batch,
-      .shards = shards_of_batch(layer.batch, shape)};
+      .shards = shards};
   emit_weight_gradient(ctx, product, [&](Step& step) -> GradientConsumer {
     Packed* weights = ctx.packed(layer.weight);
     const auto use = declare_use(ctx, layer, step);
@@ -258,7 +265,10 @@ void emit_packed_backward(Lowering& ctx, const LinearGradients& layer) {
     return emit_backward_by_inputs(ctx, layer);
   }
   if (layer.input_grad != nullptr) emit_input_gradient_by_rows(ctx, layer);
-  if (layer.weight_grad != nullptr) emit_weight_gradient_in_tiles(ctx, layer);
+  if (layer.weight_grad == nullptr) return;
+  const Index shards = shards_of_batch(layer.batch, layer.shape);
+  if (shards > 1) return emit_weight_gradient_in_shards(ctx, layer, shards);
+  emit_backward_by_inputs(ctx, layer.without_dx());
 }
 
 }  // namespace

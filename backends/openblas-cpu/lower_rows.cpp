@@ -47,15 +47,16 @@ void emit_gather(Lowering& ctx, const tenon_op& op, const Args& args, const Make
   const auto scale = step.all_rows<const float>(ctx.input(args.scale));
   const auto shift = step.all_rows<const float>(ctx.input(args.shift));
   const auto y = step.by_row<float>(ctx.output(args.y));
+  constexpr Index kStride = kLineBytes / sizeof(Element);
+  const Index fetched = std::min(width, 64 * kStride);
+  constexpr Index kAhead = 2;
   ctx.emit(std::move(step), [=](const Task& task) {
     for (Index row = 0; row < task.rows; ++row) {
-      // A shuffled row comes from main memory, so the next one is prefetched.
-      if (task.first + row + 1 < batch) {
-        const Element* next = task[source] + rows.of(task, row + 1) * width;
-        constexpr Index kStride = kLineBytes / sizeof(Element);
-        for (Index i = 0; i < std::min(width, 64 * kStride); i += kStride) {
-          __builtin_prefetch(next + i);
-        }
+      // A shuffled row comes from main memory, so it is prefetched.
+      if (task.first + row + kAhead < batch) {
+        const Element* next = task[source] + rows.of(task, row + kAhead) * width;
+        for (Index i = 0; i < fetched; i += kStride) __builtin_prefetch(next + i, 0, 2);
+        __builtin_prefetch(next + fetched - 1, 0, 2);
       }
       fill(task, row, task[source] + rows.of(task, row) * width, task[scale], task[shift],
            task[y] + row * width);

@@ -50,23 +50,39 @@ HWY_INLINE void for_tile(const Body& body) {
   }
 }
 
+// Calls body(m, v, address) for each vector of a tile in memory.
+template <Index kRows, Index kVectors, class Body>
+HWY_INLINE void for_tile(Rows<float> tile, const Body& body) {
+  for_tile<kRows, kVectors>([&](Index m, Index v) TENON_INLINE {
+    // The compiler would otherwise work out every address in advance, and spill them.
+    if (v == 0) tile.data = opaque(m == 0 ? tile.data : tile.data + tile.pitch);
+    body(m, v, tile.data + v * kLanes);
+  });
+}
+
 template <Index kRows, Index kVectors>
 HWY_INLINE void finish_tile(const Gemm& job, Vector (&sums)[kRows][kVectors], Index row,
                             Index column) {
   constexpr Index kWidth = kVectors * kLanes;
-  const auto each = [](const auto& body) TENON_INLINE { for_tile<kRows, kVectors>(body); };
+  const auto store_to = [&](Rows<float> tile) TENON_INLINE {
+    for_tile<kRows, kVectors>(tile, [&](Index m, Index v, float* to)
+                                        TENON_INLINE { store(sums[m][v], to); });
+  };
   if (column + kWidth > job.columns) {
     float edge[kRows * kWidth];
-    each([&](Index m, Index v) TENON_INLINE { store(sums[m][v], edge + m * kWidth + v * kLanes); });
+    store_to({edge, kWidth});
     return finish_edge(job, {edge, kWidth}, {row, row + kRows}, column);
   }
   const Rows<float> c = {job.c[row] + column, job.c.pitch};
   if (job.add) {
-    each([&](Index m, Index v)
-             TENON_INLINE { sums[m][v] = hn::Add(sums[m][v], load(c[m] + v * kLanes)); });
+    for_tile<kRows, kVectors>(c, [&](Index m, Index v, const float* old)
+                                     TENON_INLINE { sums[m][v] = hn::Add(sums[m][v], load(old)); });
   }
-  if (job.relu) each([&](Index m, Index v) TENON_INLINE { sums[m][v] = rectify(sums[m][v]); });
-  each([&](Index m, Index v) TENON_INLINE { store(sums[m][v], c[m] + v * kLanes); });
+  if (job.relu) {
+    for_tile<kRows, kVectors>([&](Index m, Index v)
+                                  TENON_INLINE { sums[m][v] = rectify(sums[m][v]); });
+  }
+  store_to(c);
 }
 
 // sums[m][v] += a[m][at] · b[v]. The operand with fewer values is the one that stays in registers.
@@ -85,48 +101,70 @@ HWY_INLINE void add_outer_product(Vector (&sums)[kRows][kVectors], const float* 
     const Vector other = kHoldsB ? splat(a[j][at]) : load(b + j * kLanes);
     TENON_UNROLL
     for (Index i = 0; i < kHeld; ++i) {
-      Vector& sum = kHoldsB ? sums[j][i] : sums[i][j];
-      sum = hn::MulAdd(other, held[i], sum);
+      accumulate(kHoldsB ? sums[j][i] : sums[i][j], other, held[i]);
     }
   }
+}
+
+// sums += a · b, eight terms at a time, with a call of between() before each eight. With kPacked,
+// both operands are contiguous, so their addresses need no arithmetic within those eight.
+template <bool kPacked, Index kRows, Index kVectors>
+HWY_INLINE void add_unrolled(Vector (&sums)[kRows][kVectors], const float* (&a)[kRows], Index stride,
+                             Rows<const float> b, Index depth, const auto& fetch) {
+  Index at = 0;
+  const auto add_term = [&](bool is_last) TENON_INLINE {
+    add_outer_product(sums, a, at, b.data);
+    at += kPacked ? 1 : stride;
+    b.data += kPacked ? kVectors * kLanes : b.pitch;
+    if (kPacked && !is_last) return;
+    at = opaque(at);  // or the compiler keeps an address for every row and term, and spills them
+    b.data = opaque(b.data);
+  };
+  const float* end = b[depth];
+  constexpr Index kUnroll = kPacked ? 8 : 4;
+  for (const float* last = b[depth & -kUnroll]; b.data != last;) {
+    fetch(kUnroll / 2);
+    for_constants<kUnroll>([&](Index term) TENON_INLINE { add_term(term + 1 == kUnroll); });
+  }
+  while (b.data != end) add_term(true);
 }
 
 // sums += a · b, while it fetches some of what is upcoming.
 template <Index kRows, Index kVectors>
 HWY_INLINE void add_product(Vector (&sums)[kRows][kVectors], const float* (&a)[kRows], Index stride,
                             Rows<const float> b, Index depth, Prefetcher* upcoming) {
-  const float* end = b[depth];
-  Index at = 0;
-  const auto add_term = [&]() TENON_INLINE {
-    add_outer_product(sums, a, at, b.data);
-    at = opaque(at + stride);  // or the compiler steps every row's address
-    b.data += b.pitch;
-  };
+  constexpr Index kWidth = kVectors * kLanes;
   if constexpr (kPrefetchesInLoops) {
-    constexpr Index kUnroll = 4;
-    PrefetchStream stream = upcoming != nullptr ? upcoming->take(depth / 2) : PrefetchStream{a[0]};
-    for (const float* last = b[depth - depth % kUnroll]; b.data != last;) {
+    PrefetchStream stream = upcoming != nullptr ? upcoming->take(depth / 2) : PrefetchStream{};
+    const auto fetch = [&](Index lines) TENON_INLINE {
+      if (stream.stride == 0) return;
       TENON_UNROLL
-      for (Index k = 0; k < kUnroll; ++k) {
-        if (k % 2 == 0) stream.fetch();
-        add_term();
-        b.data = opaque(b.data);
-      }
+      for (Index line = 0; line < lines; ++line) stream.fetch();
+    };
+    // A core that runs a second thread has few slots to spare beside the multiply-adds, so the
+    // usual layout has a loop without address arithmetic.
+    if (stride == 1 && b.pitch == kWidth) {
+      add_unrolled<true>(sums, a, stride, b, depth, fetch);
+    } else {
+      add_unrolled<false>(sums, a, stride, b, depth, fetch);
     }
-    while (b.data != end) add_term();
   } else {
     constexpr Index kRowsAhead = 8;
-    constexpr Index kWidthAhead = kRows > 1 ? kVectors * kLanes : 0;
+    constexpr Index kWidthAhead = kRows > 1 ? kWidth : 0;
     if (upcoming != nullptr) {
       // A line for about every 48 cycles, but no more than can be in flight.
       const Index burst = std::min<Index>(ceil_div(depth * kRows * kVectors, 96), 16);
       PrefetchStream stream = upcoming->take(burst);
       for (Index line = 0; stream.stride != 0 && line < burst; ++line) stream.fetch();
     }
+    const float* end = b[depth];
+    Index at = 0;
     do {
       TENON_UNROLL
       for (Index i = 0; i < kWidthAhead; i += kLine) prefetch_to_l1(b[kRowsAhead] + i);
-      add_term();
+      add_outer_product(sums, a, at, b.data);
+      at = opaque(at + stride);  // or the compiler steps every row's address
+      b.data += b.pitch;
     } while (b.data != end);
   }
 }
@@ -149,8 +187,10 @@ HWY_NOINLINE void gemm_tiles(const Gemm& job, const float* bias, Range rows, Ran
     TENON_UNROLL
     for (Index m = 0; m < kRows; ++m) lines[m] = opaque(a.from(row + m, 0).data);
     for (Index column = columns.first; column < columns.end; column += kWidth) {
-      TENON_UNROLL
-      for (Index m = 0; m < kRows; ++m) prefetch_to_write(job.c[row + m] + column, kWidth);
+      for_tile<kRows, kVectors>({job.c[row] + column, job.c.pitch},
+                                [](Index, Index v, const float* c) TENON_INLINE {
+                                  if (v * kLanes % kLine == 0) prefetch_to_write(c, 1);
+                                });
       Vector sums[kRows][kVectors];
       for_tile<kRows, kVectors>(
           [&](Index m, Index v) TENON_INLINE { sums[m][v] = load(bias + column + v * kLanes); });

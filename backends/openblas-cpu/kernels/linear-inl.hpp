@@ -21,7 +21,7 @@ void linear_rows(const LinearRows& job) {
 template <Index kVectors>
 HWY_NOINLINE void forward_sparse(const LinearForward job, bool uses_most_weights) {
   constexpr Index kPitch = kVectors * kLanes;
-  constexpr Index kSpanFloats = Spans::max_size(kLanes) * kPitch;
+  const Index span_floats = ceil_div(job.spans.inputs, job.spans.count) * kPitch;
   const float* panel = job.weights + job.shape.offset(job.panel);
   const float* backgrounds = job.nonzeros.backgrounds;
   const Range inputs = {job.spans.start(job.first_span), job.spans.start(job.end_span)};
@@ -29,7 +29,7 @@ HWY_NOINLINE void forward_sparse(const LinearForward job, bool uses_most_weights
                                any_background(backgrounds, job.band) ? inputs.size() : 0);
   // Each row of x prefetches a part of the next span's weights.
   const Index prefetch_size =
-      uses_most_weights ? round_up(ceil_div(kSpanFloats, job.rows.size()), kLine) : 0;
+      uses_most_weights ? round_up(ceil_div(span_floats, job.rows.size()), kLine) : 0;
   for (Index span = job.first_span; span < job.end_span; ++span) {
     const float* ahead = panel + job.spans.start(span + 1) * kPitch;
     if (span + 1 == job.end_span) {  // the next task takes the same spans of the next panel
@@ -100,7 +100,9 @@ void linear_result(const LinearResult job) {
     for_vectors(job.columns, [&](Index at, Index lanes) TENON_INLINE {
       Vector sum = job.bias != nullptr ? load(job.bias + at, lanes) : zero();
       for (Index part = 0; part < job.parts; ++part) {
-        sum = hn::Add(sum, load(sums + part * job.part_size + at));
+        const float* terms = sums + part * job.part_size + at;
+        prefetch_to_l2(terms + 2 * job.sums.pitch);  // which another core may have written
+        sum = hn::Add(sum, load(terms));
       }
       store(job.relu ? rectify(sum) : sum, y + at, lanes);
     });

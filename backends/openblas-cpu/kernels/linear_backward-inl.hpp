@@ -82,11 +82,14 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
   const RowSum<kVectors> total(block.dy,
                                any_background(scratch.backgrounds, {0, inputs}) ? job.batch : 0);
   Result result = destination;
+  constexpr Index kRowsAhead = 3;  // and then on into the next panel
   for (Index input = 0; input < inputs; ++input) {
     for (Index i = 0; i < prefetch_size; i += kLine)
       prefetch_to_l2(block.next_dy + input * prefetch_size + i);
+    const Index ahead = input + kRowsAhead;
+    const Index at = (ahead < inputs ? ahead : ahead - inputs + job.shape.rows) * kPitch;
     TENON_UNROLL
-    for (Index i = 0; i < kPitch; i += kLine) result.prefetch(input * kPitch + i);
+    for (Index i = 0; i < kPitch; i += kLine) result.prefetch(at + i);
 
     Vector sums[kVectors];
     total.multiply(scratch.backgrounds, input, sums);
@@ -107,22 +110,23 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
 // are finite.
 bool use_sparse_gradient(const LinearBackward& job, const LinearBackward::Scratch& scratch,
                          const Block& block, bool dots) {
-  const auto compute = [&]<Index kVectors, class Result>(const Result& result) TENON_INLINE {
-    return (dots ? backward_sparse<kVectors, true, Result>
-                 : backward_sparse<kVectors, false, Result>)(block, job, scratch, result);
+  const auto compute = [&]<class Result>(const Result& result) TENON_INLINE {
+    bool finite = true;
+    dispatch_constant<kPanelVectors>(block.pitch / kLanes, [&]<Index kVectors>() TENON_INLINE {
+      finite = (dots ? backward_sparse<kVectors, true, Result>
+                     : backward_sparse<kVectors, false, Result>)(block, job, scratch, result);
+    });
+    return finite;
   };
   const Update& step = job.use.update;
   if constexpr (kPrefetchesInLoops) {
-    if (job.use.dweight == nullptr && step.rule != Update::Rule::kSkip &&
-        block.pitch == kPanelWidth) {
+    if (job.use.dweight == nullptr && step.rule != Update::Rule::kSkip) {
       return with_rule(step.rule, [&]<Update::Rule kRule>() TENON_INLINE {
-        return compute.template operator()<kPanelVectors>(RowUpdate<kRule>{step, block.parameters});
+        return compute(RowUpdate<kRule>{step, block.parameters});
       });
     }
   }
-  dispatch_constant<kPanelVectors>(block.pitch / kLanes, [&]<Index kVectors>() TENON_INLINE {
-    compute.template operator()<kVectors>(RowStore{scratch.gradient});
-  });
+  compute(RowStore{scratch.gradient});
   return use_gradient(job.use, job.shape, block.panel, job.inputs, scratch.gradient);
 }
 
@@ -194,8 +198,8 @@ void list_by_input(const LinearBackward& job, const LinearBackward::Scratch& scr
   scratch.span_starts[job.inputs.size()] = static_cast<int32_t>(found);
 }
 
-// What to fetch during a panel's dense products: the operands of its update, and those of the next
-// panel's products.
+// What to fetch during a panel's dense products: the operands of its update, those of the next
+// panel's products, and a share of the next inputs.
 HWY_INLINE Prefetcher upcoming_in(const LinearBackward& job, Index panel, const float* next_dy) {
   const Panels& shape = job.shape;
   const Index size = job.inputs.size() * shape.pitch(panel);
@@ -207,6 +211,12 @@ HWY_INLINE Prefetcher upcoming_in(const LinearBackward& job, Index panel, const 
   upcoming.add(own.second, size);
   upcoming.add(job.dx != nullptr ? job.use.parameters.weight + next : own.weight, size);
   upcoming.add(next_dy, job.batch * shape.width);
+  if (job.x != nullptr) {
+    const Index inputs = std::min(job.inputs.size(), shape.rows - job.inputs.end);
+    const Range lines = part_of(ceil_div(inputs, kLine), panel - job.panels.first, job.panels.size());
+    upcoming.add({job.x + job.inputs.end + lines.first * kLine, shape.rows}, job.batch,
+                 lines.size() * kLine);
+  }
   return upcoming;
 }
 
@@ -287,13 +297,15 @@ Method method_of_group(const LinearBackward& job, Index first) {
 // Neighbouring groups that have the same method run together.
 Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
   // Their blocks fit in the L1 cache, and their columns of dx fill whole tiles.
-  constexpr Index kMaxDenseInputs = (kLanes == 16 ? 4 : 3) * LinearBackward::kGroup;
+  // Without dx, more of them share each pass over dy.
+  const Index groups = kLanes < 16 ? 3 : job.dx != nullptr ? 4 : 8;
+  const Index max_dense_inputs = groups * LinearBackward::kGroup;
   LinearBackward run = job;
   Method method = method_of_group(job, job.inputs.first);
   for (Index at = job.inputs.first; at < job.inputs.end;) {
     at = std::min(at + LinearBackward::kGroup, job.inputs.end);
     const Method next = at < job.inputs.end ? method_of_group(job, at) : method;
-    const bool is_full = method.path == Path::kDense && at - run.inputs.first >= kMaxDenseInputs;
+    const bool is_full = method.path == Path::kDense && at - run.inputs.first >= max_dense_inputs;
     if (next == method && at < job.inputs.end && !is_full) continue;
     run.inputs.end = at;
     finite &= backward_by_method(run, std::exchange(method, next), space);

@@ -64,8 +64,9 @@ void list_nonzeros(const float* x, Index rows, const Spans& spans, const Nonzero
     const std::optional<float> background =
         background_of_row(x, columns, lists.backgrounds != nullptr);
     if (!background) {
-      *span_start = Nonzeros::kUnlisted;
-      continue;
+      // One such row makes its band dense, so the rows after it need no lists either.
+      for (; row < rows; ++row) *lists.span_starts[row] = Nonzeros::kUnlisted;
+      return;
     }
     if (lists.backgrounds != nullptr) lists.backgrounds[row] = *background;
     Index found = 0;

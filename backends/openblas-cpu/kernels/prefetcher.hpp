@@ -24,7 +24,7 @@ class Prefetcher {
   // These two ignore null, and whatever does not fit in the list.
   void add(const float* first, Index count) { add({first, kLine}, ceil_div(count, kLine), kLine); }
   void add(Rows<const float> matrix, Index rows, Index columns) {
-    if (matrix.data == nullptr || rows <= 0 || end_ == regions_.size()) return;
+    if (matrix.data == nullptr || rows <= 0 || columns <= 0 || end_ == regions_.size()) return;
     regions_[end_++] = {matrix, rows, columns};
   }
 

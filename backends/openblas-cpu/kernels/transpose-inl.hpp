@@ -28,6 +28,12 @@ void transpose_blocks(Rows<const float> from, Index rows, Index columns, Rows<fl
     const Index row = std::min(next_row, rows - kHeight);
     for (Index next_column = 0; next_column < columns; next_column += 4) {
       const Index column = std::min(next_column, columns - 4);
+      if constexpr (kPrefetchesInLoops && kHeight == kLine) {  // the blocks of the next rows
+        for_constants<4>([&](Index i) TENON_INLINE {
+          prefetch_to_l1(from[row + kLine + (column & (kLine - 1)) + i] + (column & -kLine));
+          prefetch_to_write(to[column + i] + row + kLine, 1);
+        });
+      }
       const auto a = load_quads(d, from[row] + column, from.pitch);
       const auto b = load_quads(d, from[row + 1] + column, from.pitch);
       const auto c = load_quads(d, from[row + 2] + column, from.pitch);

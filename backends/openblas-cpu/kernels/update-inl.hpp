@@ -13,6 +13,15 @@ HWY_INLINE Vector root(Vector x) {
   return hn::Mul(hn::Mul(x, estimate), hn::Mul(error, splat(0.5F)));
 }
 
+// root(x) + addend, as a divisor: the sign of an infinite result is lost.
+HWY_INLINE Vector root_plus(Vector x, Vector addend) {
+  if constexpr (kLanes < 16) return hn::Add(hn::Sqrt(x), addend);
+  const Vector estimate =
+      hn::ApproximateReciprocalSqrt(hn::Min(hn::Max(x, splat(FLT_MIN)), splat(FLT_MAX)));
+  const Vector rough = hn::Mul(x, estimate);
+  return hn::MulAdd(hn::Mul(rough, splat(0.5F)), hn::NegMulAdd(rough, estimate, splat(3)), addend);
+}
+
 // The gradient [rows, columns] = left[row] · right[column].
 struct OuterProduct {
   const float* left;
@@ -51,7 +60,7 @@ HWY_INLINE Vector apply_to_vector(const Update& step, const Parameters& to, Inde
     change = hn::MulAdd(average(first, step.mean, g, to.first), splat(step.mean.keep), g);
   } else if constexpr (kRule == Rule::kAdam) {
     const Vector variance = average(second, step.square, hn::Mul(g, g), to.second);
-    change = hn::Div(average(first, step.mean, g, to.first), hn::Add(root(variance), eps));
+    change = hn::Div(average(first, step.mean, g, to.first), root_plus(variance, eps));
   } else if constexpr (kRule == Rule::kAdadelta) {
     const Vector variance = average(first, step.square, hn::Mul(g, g), to.first);
     change = hn::Mul(root(hn::Div(hn::Add(second, eps), hn::Add(variance, eps))), g);

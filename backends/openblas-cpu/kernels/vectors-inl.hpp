@@ -77,6 +77,15 @@ HWY_INLINE void dispatch_constant(Index count, const Body& body) {
   body.template operator()<kMax>();
 }
 
+// Calls body(i) for each i below kCount. GCC ignores TENON_UNROLL on a loop as large as a product's.
+template <Index kCount, class Body>
+HWY_INLINE void for_constants(const Body& body) {
+  if constexpr (kCount > 0) {
+    for_constants<kCount - 1>(body);
+    body(kCount - 1);
+  }
+}
+
 // Returns the size that splits `count` evenly into the fewest parts of at most `most`.
 HWY_INLINE Index balanced_size(Index count, Index most) {
   return ceil_div(count, ceil_div(count, most));
@@ -105,6 +114,16 @@ HWY_INLINE Vector in_register(Vector x) {
   asm("" : "+v"(x.raw));
 #endif
   return x;
+}
+
+// sum += a · b, in the register that holds the sum. In an unrolled loop GCC would move the sums from
+// register to register.
+HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
 }
 
 // Hides where a pointer or an offset came from. The compiler would otherwise keep many values that
