@@ -153,9 +153,7 @@ HWY_INLINE void add_product(Vector (&sums)[kRows][kVectors], const float* (&a)[k
     constexpr Index kWidthAhead = kRows > 1 ? kWidth : 0;
     if (upcoming != nullptr) {
       // A line for about every 48 cycles, but no more than can be in flight.
-      const Index burst = std::min<Index>(ceil_div(depth * kRows * kVectors, 96), 16);
-      PrefetchStream stream = upcoming->take(burst);
-      for (Index line = 0; stream.stride != 0 && line < burst; ++line) stream.fetch();
+      upcoming->fetch(std::min<Index>(ceil_div(depth * kRows * kVectors, 96), 16));
     }
     const float* end = b[depth];
     Index at = 0;
@@ -167,11 +165,6 @@ HWY_INLINE void add_product(Vector (&sums)[kRows][kVectors], const float* (&a)[k
       b.data += b.pitch;
     } while (b.data != end);
   }
-}
-
-// For a list that pays only where inner loops fetch it.
-HWY_INLINE Prefetcher* if_it_pays(Prefetcher& upcoming) {
-  return kPrefetchesInLoops ? &upcoming : nullptr;
 }
 
 // Computes some rows and columns, which are whole tiles. The bias is readable up to whole vectors.

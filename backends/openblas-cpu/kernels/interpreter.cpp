@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "bytecode.hpp"
+#include "prefetcher.hpp"
 #include "targets.hpp"
 
 #undef HWY_TARGET_INCLUDE

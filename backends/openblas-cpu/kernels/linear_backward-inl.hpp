@@ -36,10 +36,9 @@ bool use_gradient(const GradientUse& use, const Panels& shape, Index panel, Rang
 struct Block {
   Index panel;
   const float* dy;  // [batch, pitch]
-  const float* next_dy;
   Parameters parameters;
   Index pitch;
-  Prefetcher* upcoming;  // may be null
+  Prefetcher* upcoming;
 };
 
 // Stores the rows of a block's weight gradient.
@@ -69,23 +68,20 @@ struct RowUpdate {
   [[nodiscard]] HWY_INLINE bool is_finite() const { return check.passed(); }
 };
 
-// Computes a block's weight gradient, and with kDots its part of dx, in one pass over dy. It
-// prefetches the next panel of dy, which other cores may have written.
+// Computes a block's weight gradient, and with kDots its part of dx, in one pass over dy.
 template <Index kVectors, bool kDots, class Result>
 HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
                                   const LinearBackward::Scratch scratch,
                                   const Result& destination) {
   constexpr Index kPitch = kVectors * kLanes;
   const Index inputs = job.inputs.size();
-  const Index prefetch_size =
-      job.batch > kFewRows ? round_up(ceil_div(job.batch * kPitch, inputs), kLine) : 0;
+  const Index prefetched = job.batch > kFewRows ? ceil_div(block.upcoming->lines(), inputs) : 0;
   const RowSum<kVectors> total(block.dy,
                                any_background(scratch.backgrounds, {0, inputs}) ? job.batch : 0);
   Result result = destination;
   constexpr Index kRowsAhead = 3;  // and then on into the next panel
   for (Index input = 0; input < inputs; ++input) {
-    for (Index i = 0; i < prefetch_size; i += kLine)
-      prefetch_to_l2(block.next_dy + input * prefetch_size + i);
+    if (prefetched > 0) block.upcoming->fetch(prefetched);
     const Index ahead = input + kRowsAhead;
     const Index at = (ahead < inputs ? ahead : ahead - inputs + job.shape.rows) * kPitch;
     TENON_UNROLL
@@ -139,7 +135,7 @@ bool use_dense_gradient(const LinearBackward& job, const LinearBackward::Scratch
         .a = {scratch.x.data, scratch.x.pitch, 1},
         .b = {block.dy, block.pitch},
         .c = {scratch.gradient, block.pitch},
-        .upcoming = block.upcoming});
+        .upcoming = if_it_pays(*block.upcoming)});
   return use_gradient(job.use, job.shape, block.panel, job.inputs, scratch.gradient);
 }
 
@@ -153,7 +149,7 @@ void add_dense_dx(const LinearBackward& job, const LinearBackward::Scratch& scra
         .b = {scratch.weights.data, scratch.weights.pitch},
         .c = {scratch.dx.data, scratch.dx.pitch},
         .add = true,
-        .upcoming = block.upcoming});
+        .upcoming = if_it_pays(*block.upcoming)});
 }
 
 void sum_dots(const LinearBackward::Scratch& scratch, Index inputs) {
@@ -198,24 +194,30 @@ void list_by_input(const LinearBackward& job, const LinearBackward::Scratch& scr
   scratch.span_starts[job.inputs.size()] = static_cast<int32_t>(found);
 }
 
-// What to fetch during a panel's dense products: the operands of its update, those of the next
-// panel's products, and a share of the next inputs.
-HWY_INLINE Prefetcher upcoming_in(const LinearBackward& job, Index panel, const float* next_dy) {
+// What to fetch during a panel's products: the next panel's operands, and a share of dx and of the
+// next inputs. The sparse path fetches the parameters by itself.
+HWY_INLINE Prefetcher upcoming_in(const LinearBackward& job, Index panel, bool sparse) {
   const Panels& shape = job.shape;
-  const Index size = job.inputs.size() * shape.pitch(panel);
-  const Index next = panel + 1 < job.panels.end ? shape.offset(panel + 1, job.inputs.first)
-                                                : shape.offset(job.panels.first, job.inputs.end);
-  const Parameters own = job.use.parameters.from(shape.offset(panel, job.inputs.first));
+  const bool is_last = panel + 1 == job.panels.end;
+  const Index next = is_last ? job.panels.first : panel + 1;
   Prefetcher upcoming;
-  upcoming.add(own.first, size);
-  upcoming.add(own.second, size);
-  upcoming.add(job.dx != nullptr ? job.use.parameters.weight + next : own.weight, size);
-  upcoming.add(next_dy, job.batch * shape.width);
-  if (job.x != nullptr) {
-    const Index inputs = std::min(job.inputs.size(), shape.rows - job.inputs.end);
-    const Range lines = part_of(ceil_div(inputs, kLine), panel - job.panels.first, job.panels.size());
-    upcoming.add({job.x + job.inputs.end + lines.first * kLine, shape.rows}, job.batch,
-                 lines.size() * kLine);
+  if (!sparse) {
+    const Index size = job.inputs.size() * shape.pitch(panel);
+    const Parameters own = job.use.parameters.from(shape.offset(panel, job.inputs.first));
+    const Index next_block = shape.offset(next, is_last ? job.inputs.end : job.inputs.first);
+    upcoming.add(own.first, size);
+    upcoming.add(own.second, size);
+    upcoming.add(job.dx != nullptr ? job.use.parameters.weight + next_block : own.weight, size);
+  }
+  upcoming.add(job.dy + next * shape.width * job.batch, job.batch * shape.width);
+  if constexpr (kPrefetchesInLoops) {
+    const Range rows = part_of(job.batch, panel - job.panels.first, job.panels.size());
+    const auto add_share = [&](const float* matrix, Index first) TENON_INLINE {
+      upcoming.add({offset_or_null(matrix, rows.first * shape.rows + first), shape.rows},
+                   rows.size(), std::min(job.inputs.size(), shape.rows - first));
+    };
+    add_share(job.x, job.inputs.end);
+    add_share(job.dx, job.inputs.first);
   }
   return upcoming;
 }
@@ -242,16 +244,13 @@ bool backward_by_method(const LinearBackward& job, Method method, Workspace spac
 
   const bool is_outer_product = job.batch == 1 && job.use.dweight == nullptr;
   bool finite = true;
-  const auto dy_of = [&](Index panel) { return job.dy + panel * shape.width * job.batch; };
   for (Index panel = job.panels.first; panel < job.panels.end; ++panel) {
-    const float* next_dy = dy_of(panel + 1 < job.panels.end ? panel + 1 : job.panels.first);
-    Prefetcher upcoming = upcoming_in(job, panel, next_dy);
+    Prefetcher upcoming = upcoming_in(job, panel, sparse);
     const Block block = {panel,
-                         dy_of(panel),
-                         next_dy,
+                         job.dy + panel * shape.width * job.batch,
                          job.use.parameters.from(shape.offset(panel, first)),
                          shape.pitch(panel),
-                         if_it_pays(upcoming)};
+                         &upcoming};
     if (job.dx != nullptr && !dots) add_dense_dx(job, scratch, block, shape.columns_in(panel));
     if (job.x == nullptr) continue;
     for (Index output = 0; job.use.dweight != nullptr && output < shape.columns_in(panel);

@@ -43,6 +43,19 @@ class Prefetcher {
     return stream;
   }
 
+  // Fetches the next few lines at once.
+  void fetch(Index lines) {
+    PrefetchStream stream = take(lines);
+    for (; stream.stride != 0 && lines > 0; --lines) stream.fetch();
+  }
+
+  // The lines of all the regions, before any is taken.
+  [[nodiscard]] Index lines() const {
+    Index count = 0;
+    for (size_t at = 0; at < end_; ++at) count += regions_[at].rows * ceil_div(regions_[at].columns, kLine);
+    return count;
+  }
+
  private:
   struct Region {
     Rows<const float> matrix;

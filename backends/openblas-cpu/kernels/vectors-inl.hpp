@@ -95,6 +95,11 @@ HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address
 
 HWY_INLINE void prefetch_to_l1(const void* address) { __builtin_prefetch(address, 0, 3); }
 
+// For a list that pays only where inner loops fetch it.
+HWY_INLINE Prefetcher* if_it_pays(Prefetcher& upcoming) {
+  return kPrefetchesInLoops ? &upcoming : nullptr;
+}
+
 // For floats that another core may have read. A store would wait for each line in turn to be taken
 // back from it.
 HWY_INLINE void prefetch_to_write(const void* first, Index count) {

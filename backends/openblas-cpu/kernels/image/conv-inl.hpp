@@ -65,12 +65,14 @@ void backward_of_group(const ConvBackward& job, bool sparse, Range slices, Range
     }
   }
   if (!sparse && conv.winograd()) return backward_by_winograd(job, slices, scratch.tiles);
+  Prefetcher next = next_images(conv, job.x, job.images);
   for (Index slice = slices.first; slice < slices.end; ++slice) {
-    if (job.partial != nullptr) {
-      (sparse ? sparse_weight_gradient : weight_gradient_directly)(job, slice, filters, scratch);
-    }
-    if (job.dx != nullptr) {
-      (sparse ? sparse_input_gradient : input_gradient_directly)(job, slice, scratch);
+    if (sparse) {
+      if (job.partial != nullptr) sparse_weight_gradient(job, slice, filters, scratch, next);
+      if (job.dx != nullptr) sparse_input_gradient(job, slice, scratch, next);
+    } else {
+      if (job.partial != nullptr) weight_gradient_directly(job, slice, filters, scratch);
+      if (job.dx != nullptr) input_gradient_directly(job, slice, scratch);
     }
   }
 }

@@ -5,6 +5,15 @@ namespace {
 
 // These take a job whose pointers are those of one group.
 
+// The inputs that follow a call's, which the next call will read or the layer before will write.
+HWY_INLINE Prefetcher next_images(const Convolution& conv, const float* x, Index images) {
+  constexpr Index kMaxFloats = 32 << 10;  // more would push the call's own out of the L2 cache
+  const Index size = images * conv.x_size();
+  Prefetcher next;
+  if (size <= kMaxFloats) next.add(offset_or_null(x, size), size);
+  return next;
+}
+
 // Some output pixels, counted through all the images, for some vectors of filters.
 void forward_directly(const ConvForward& job, Range pixels, Range vectors, float* padded) {
   const Convolution& conv = *job.shape;

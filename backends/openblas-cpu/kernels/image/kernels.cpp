@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "../prefetcher.hpp"
 #include "../targets.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -22,6 +22,18 @@ struct Listed {
   HWY_INLINE Index operator[](Index i) const { return offsets[i]; }
 };
 
+// Gives the offsets of the terms from `first`. Those on a fixed axis are constants apart, so they share
+// a register. Any other gets its own, or the compiler would keep an address for every row too.
+template <class Axis>
+HWY_INLINE auto offsets_from(const Axis& axis, Index first) {
+  return [=](Index i) TENON_INLINE { return opaque(axis[first + i]); };
+}
+
+template <Index kStride>
+HWY_INLINE auto offsets_from(Fixed<kStride> axis, Index first) {
+  return [=, start = opaque(axis[first])](Index i) TENON_INLINE { return start + axis[i]; };
+}
+
 // The columns of the right operand and of the result are vectors.
 template <class T, class RowAxis, class ColumnAxis>
 struct Matrix {
@@ -118,7 +130,7 @@ HWY_INLINE Index next_vectors(Index left) {
 // Computes some rows in tiles of kRows. Only with kShort may the last tile have fewer.
 template <Index kRows, Index kVectors, bool kShort, class Left, class Right, class Result>
 HWY_NOINLINE void multiply_tiles(Range rows, Index depth, Index vector, const Left& left,
-                                 const Right& right, const Result& result) {
+                                 const Right& right, const Result& result, Prefetcher* upcoming) {
   for (Index top = rows.first; top < rows.end; top += kRows) {
     const Left a = *opaque(&left);
     const Right b = *opaque(&right);
@@ -136,20 +148,28 @@ HWY_NOINLINE void multiply_tiles(Range rows, Index depth, Index vector, const Le
       TENON_UNROLL
       for (Index m = 0; m < kRows; ++m) sums[m][v] = start;
     }
-    Index k = 0;
-    do {
-      const Index a_at = opaque(a.columns[k]);
-      const Index b_at = opaque(b.rows[k]);
-      Vector factors[kVectors];
-      TENON_UNROLL
-      for (Index v = 0; v < kVectors; ++v) factors[v] = load(columns[v] + b_at);
-      TENON_UNROLL
-      for (Index m = 0; m < kRows; ++m) {
-        const Vector value = splat(lines[m][a_at]);
+    const auto add_terms = [&]<Index kTerms>(Index first) TENON_INLINE {
+      const auto a_at = offsets_from(a.columns, first);
+      const auto b_at = offsets_from(b.rows, first);
+      for_constants<kTerms>([&](Index k) TENON_INLINE {
+        const Index a_k = a_at(k);
+        const Index b_k = b_at(k);
+        Vector factors[kVectors];
         TENON_UNROLL
-        for (Index v = 0; v < kVectors; ++v) sums[m][v] = hn::MulAdd(value, factors[v], sums[m][v]);
-      }
-    } while (++k < depth);
+        for (Index v = 0; v < kVectors; ++v) factors[v] = load(columns[v] + b_k);
+        TENON_UNROLL
+        for (Index m = 0; m < kRows; ++m) {
+          const Vector value = splat(lines[m][a_k]);
+          TENON_UNROLL
+          for (Index v = 0; v < kVectors; ++v) accumulate(sums[m][v], value, factors[v]);
+        }
+      });
+    };
+    constexpr Index kUnroll = kPrefetchesInLoops ? 4 : 1;
+    if (upcoming != nullptr) upcoming->fetch(depth / 4);
+    Index k = 0;
+    for (; k < (depth & (kUnroll - 1)); ++k) add_terms.template operator()<1>(k);
+    for (; k < depth; k += kUnroll) add_terms.template operator()<kUnroll>(k);
     opaque(&result)->finish({top, end}, vector, sums);
   }
 }
@@ -157,16 +177,16 @@ HWY_NOINLINE void multiply_tiles(Range rows, Index depth, Index vector, const Le
 // The tiles have as many rows as leave registers for the operands and their addresses. The last few
 // may have one row less, so that none is left nearly empty.
 template <class Left, class Right, class Result>
-HWY_INLINE void multiply(Extents size, const Left& a, const Right& b, const Result& c) {
+HWY_INLINE void multiply(Extents size, const Left& a, const Right& b, const Result& c, Prefetcher* upcoming = nullptr) {
   for (Index vector = 0; vector < size.vectors;) {
     const Index count = next_vectors(size.vectors - vector);
     dispatch_constant<kMaxVectors>(count, [&]<Index kVectors>() TENON_INLINE {
       constexpr Index kRows = std::min<Index>(8, (kHas32Registers ? 24 : 12) / kVectors);
       const Index tiles = ceil_div(size.rows, kRows);
       const Index full = std::max<Index>(size.rows - tiles * (kRows - 1), 0) * kRows;
-      if (full > 0) multiply_tiles<kRows, kVectors, false>({0, full}, size.depth, vector, a, b, c);
+      if (full > 0) multiply_tiles<kRows, kVectors, false>({0, full}, size.depth, vector, a, b, c, upcoming);
       if (full == size.rows) return;
-      multiply_tiles<kRows - 1, kVectors, true>({full, size.rows}, size.depth, vector, a, b, c);
+      multiply_tiles<kRows - 1, kVectors, true>({full, size.rows}, size.depth, vector, a, b, c, upcoming);
     });
     vector += count;
   }

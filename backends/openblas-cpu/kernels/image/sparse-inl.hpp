@@ -111,7 +111,7 @@ HWY_INLINE WindowList list_of(const ConvBackward::Scratch& scratch, Index filter
 // strips of each filter at a time.
 template <class Body>
 HWY_INLINE void for_strips(const Convolution& conv, Index slice, Range filters,
-                           const ConvBackward::Scratch& scratch, const Body& body) {
+                           const ConvBackward::Scratch& scratch, Prefetcher& upcoming, const Body& body) {
   const Index pitch = conv.filter_pitch(slice);
   const std::span<const int32_t> all = conv.strips_of(slice);
   for_chunks({0, std::ssize(all)}, kStripVectors, [&](Range strips) TENON_INLINE {
@@ -119,6 +119,7 @@ HWY_INLINE void for_strips(const Convolution& conv, Index slice, Range filters,
       for (Index filter = filters.first; filter < filters.end; ++filter) {
         const WindowList list = list_of(scratch, filter);
         if (list.count == 0) continue;
+        if constexpr (kPrefetchesInLoops) upcoming.fetch(kVectors);
         body.template operator()<kVectors>(list, all.data() + strips.first,
                                            filter * pitch + strips.first * kLanes);
       }
@@ -127,23 +128,23 @@ HWY_INLINE void for_strips(const Convolution& conv, Index slice, Range filters,
 }
 
 void sparse_weight_gradient(const ConvBackward& job, Index slice, Range filters,
-                            const ConvBackward::Scratch& scratch) {
+                            const ConvBackward::Scratch& scratch, Prefetcher& upcoming) {
   const Convolution& conv = *job.shape;
   const float* x = slice_of_x(job, slice, scratch.image);
   float* gradient = job.partial + slice * conv.slice_pitch();
   const Index pitch = conv.filter_pitch(slice);
   if (job.first) clear(gradient + filters.first * pitch, filters.size() * pitch);
-  for_strips(conv, slice, filters, scratch,
+  for_strips(conv, slice, filters, scratch, upcoming,
              [&]<Index kVectors>(WindowList list, const int32_t* strips, Index at)
                  TENON_INLINE { gather_windows<kVectors>(list, x, strips, gradient + at); });
 }
 
 void sparse_input_gradient(const ConvBackward& job, Index slice,
-                           const ConvBackward::Scratch& scratch) {
+                           const ConvBackward::Scratch& scratch, Prefetcher& upcoming) {
   const Convolution& conv = *job.shape;
   const float* weights = job.weights + slice * conv.slice_pitch();
   add_to_slice_of_dx(job, slice, scratch.image, [&](float* dx) TENON_INLINE {
-    for_strips(conv, slice, {0, conv.filters}, scratch,
+    for_strips(conv, slice, {0, conv.filters}, scratch, upcoming,
                [&]<Index kVectors>(WindowList list, const int32_t* strips, Index at)
                    TENON_INLINE { scatter_windows<kVectors>(list, weights + at, strips, dx); });
   });

@@ -80,7 +80,7 @@ HWY_INLINE std::array<Index, 2> padding_of(const Convolution& conv) {
 template <class MakeWeights>
 HWY_INLINE void multiply_points(const Convolution& conv, const TileScratch& scratch, Extents size,
                                 Index vector, const float* packed, const Points& packed_shape,
-                                const MakeWeights& make_weights) {
+                                const MakeWeights& make_weights, Prefetcher* upcoming = nullptr) {
   const Points& all = scratch.all_shape;
   const Points& few = scratch.few_shape;
   for (Index first = 0; first < size.depth; first += Points::kDepth) {
@@ -101,7 +101,7 @@ HWY_INLINE void multiply_points(const Convolution& conv, const TileScratch& scra
           {size.rows, rows.size(), size.vectors},
           Operand<Every, Adjacent>{tiles + point * all.point, {all.pitch}, {}},
           Operand<Packed, Every>{weights + point * packed_shape.point, {}, {packed_shape.block()}},
-          Sums<Packed, Every>{{scratch.few + point * few.point, {}, {few.block()}}, first > 0});
+          Sums<Packed, Every>{{scratch.few + point * few.point, {}, {few.block()}}, first > 0}, upcoming);
     }
   }
 }
@@ -180,6 +180,7 @@ void forward_by_winograd(const ConvForward& job, Range all_tiles, Range vectors,
   const auto finish = conv.h_axis.window == 3 ? (job.pooled ? pool_tiles<4> : store_tiles<4>)
                                               : (job.pooled ? pool_tiles<2> : store_tiles<2>);
   clear(scratch.zeros, scratch.margin);
+  Prefetcher next = next_images(conv, job.x, job.images);
   for_chunks(all_tiles, conv.tiles_at_once, [&](Range some) TENON_INLINE {
     const Tiles tiles = Tiles(conv.tiles).subspan(some.first, some.size());
     pixels_to_points<InputToPoints>(input_images<const float>(conv, job.x, scratch.zeros),
@@ -188,7 +189,7 @@ void forward_by_winograd(const ConvForward& job, Range all_tiles, Range vectors,
     for (Index vector = vectors.first; vector < vectors.end;) {
       const Range few = {vector, vector + next_vectors(vectors.end - vector)};
       multiply_points(conv, scratch, {some.size(), conv.channels, few.size()}, vector, job.weights,
-                      conv.by_point(conv.channels, conv.filters), make_weights);
+                      conv.by_point(conv.channels, conv.filters), make_weights, if_it_pays(next));
       finish(job, tiles, few.scaled(kLanes, conv.filters), scratch);
       vector = few.end;
     }
