@@ -79,14 +79,8 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
   const RowSum<kVectors> total(block.dy,
                                any_background(scratch.backgrounds, {0, inputs}) ? job.batch : 0);
   Result result = destination;
-  constexpr Index kRowsAhead = 3;  // and then on into the next panel
   for (Index input = 0; input < inputs; ++input) {
     if (prefetched > 0) block.upcoming->fetch(prefetched);
-    const Index ahead = input + kRowsAhead;
-    const Index at = (ahead < inputs ? ahead : ahead - inputs + job.shape.rows) * kPitch;
-    TENON_UNROLL
-    for (Index i = 0; i < kPitch; i += kLine) result.prefetch(at + i);
-
     Vector sums[kVectors];
     total.multiply(scratch.backgrounds, input, sums);
     const Entries list = {scratch.values, scratch.positions, scratch.span_starts[input],
@@ -96,8 +90,14 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
     } else {
       add_listed_rows(list, block.dy, sums);
     }
+    // The parameters are fetched a few rows ahead, and then on into the next panel.
+    constexpr Index kRowsAhead = 5;
+    const Index ahead = input + kRowsAhead + (input + kRowsAhead < inputs ? 0 : job.shape.rows - inputs);
     TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) result.put(input * kPitch + v * kLanes, sums[v]);
+    for (Index v = 0; v < kVectors; ++v) {
+      result.prefetch(ahead * kPitch + v * kLanes);
+      result.put(input * kPitch + v * kLanes, sums[v]);
+    }
   }
   return result.is_finite();
 }
