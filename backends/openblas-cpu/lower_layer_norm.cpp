@@ -31,8 +31,7 @@ std::string step_name(const LayerNorm& norm, const std::string& pass) {
 
 void emit_layer_norm(Lowering& ctx, const LayerNorm& norm, Slot statistics_slot) {
   const Index columns = norm.columns;
-  Step step = Step::over_rows(step_name(norm, "layer_norm"), norm.rows, 40 + columns);
-  step.any_split = true;
+  Step step = Step::over_any_rows(step_name(norm, "layer_norm"), norm.rows, 40 + columns);
   ctx.note(step.name, std::to_string(norm.forward.size()) + " primitives in one kernel");
   const NormRows<const float> x(ctx, step, ctx.input(norm.x), columns);
   const auto weight = step.all_rows<const float>(ctx.input(norm.weight));

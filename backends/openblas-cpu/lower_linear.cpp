@@ -19,7 +19,7 @@ struct Lists {
   Slot backgrounds;
 };
 
-Lists emit_lists(Lowering& ctx, Tensor tensor, const Spans& spans) {
+Lists emit_lists(Lowering& ctx, Tensor tensor, const Spans& spans, Index band_rows) {
   if (!ctx.patterns.may_be_sparse(tensor)) return {0, 0, kNoSlot, kNoSlot, kNoSlot, kNoSlot};
   const Index rows = rows_of(tensor);
   const Index columns = width_of(tensor);
@@ -31,18 +31,21 @@ Lists emit_lists(Lowering& ctx, Tensor tensor, const Spans& spans) {
                        ctx.temporary(rows, pitch),
                        ctx.temporary(rows, starts_pitch),
                        rows > kFewRows ? ctx.temporary(rows, 1) : kNoSlot};
-  Step step = Step::over_rows("list non-zeros", rows, 20 + columns / 2);
+  Step step = Step::over_any_rows("list non-zeros", rows, 20 + columns / 2);
   const auto x = step.by_row<const float>(ctx.input(tensor));
   const auto values = step.by_row<float>(lists.values);
   const auto positions = step.by_row<int32_t>(lists.positions);
   const auto span_starts = step.by_row<int32_t>(lists.span_starts);
   const auto backgrounds = step.by_row<float>(lists.backgrounds);
   ctx.emit(std::move(step), [=, list = ctx.kernels.list_nonzeros](const Task& task) {
-    list(task[x], task.rows, spans,
-         {{task[values], pitch},
-          {task[positions], pitch},
-          {task[span_starts], starts_pitch},
-          task[backgrounds]});
+    for (Index row = 0, end = 0; row < task.rows; row = end) {
+      end = std::min(task.rows, round_up(task.first + row + 1, band_rows) - task.first);
+      list(task[x], {row, end}, spans,
+           {{task[values], pitch},
+            {task[positions], pitch},
+            {task[span_starts], starts_pitch},
+            task[backgrounds]});
+    }
   });
   return lists;
 }
@@ -59,7 +62,7 @@ void emit_result(Lowering& ctx, const tenon_op& op, Op relu, const PartialSums& 
   Tensor result = relu != nullptr ? args_of<tenon_activation_args>(*relu).y : args.y;
   const Index batch = rows_of(result);
   const Index columns = width_of(result);
-  Step step = Step::over_rows(name_of(op) + " (bias)", batch, 20 + partial.parts * columns / 4);
+  Step step = Step::over_any_rows(name_of(op) + " (bias)", batch, 20 + partial.parts * columns / 4);
   const auto sums = step.all_rows<const float>(partial.slot);
   const auto bias = step.all_rows<const float>(ctx.input(args.bias));
   const auto y = step.by_row<float>(ctx.output(result));
@@ -107,10 +110,10 @@ void emit_forward_by_panels(Lowering& ctx, const tenon_op& op, Op relu) {
   const Index min_bands = ceil_div(batch, kMaxBandRows);
   const Index parts = parts_of_inputs(shape, batch);
   const Spans spans(shape.rows, parts, shape.lanes);
-  const Lists lists = emit_lists(ctx, args.x, spans);
   const Index wanted = std::min(ceil_div(kTargetTasks, panels * parts), batch / kMinBandRows);
   const Index height = ceil_div(batch, std::max(wanted, min_bands));
   const Index bands = ceil_div(batch, height);
+  const Lists lists = emit_lists(ctx, args.x, spans, height);
   // Threads that are left over share a band. It has one path, so that changes no result.
   constexpr Index kMinRows = 6;
   const Index cycles = gemm_cycles(ctx, batch, shape.rows, shape.columns);
@@ -199,7 +202,7 @@ bool runs_by_rows(const Lowering& ctx, Tensor x, Index batch, const Panels& weig
 
 Step product_over_rows(const Lowering& ctx, const tenon_op& op, Index batch,
                        const Panels& weights) {
-  Step step = Step::over_rows(name_of(op), batch, 20 + weights.size() / ctx.kernels.lanes / 2);
+  Step step = Step::over_any_rows(name_of(op), batch, 20 + weights.size() / ctx.kernels.lanes / 2);
   Index rows = weights.size() <= kSmallWeights ? 12 : 48;
   if (weights.size() > kBeyondL2) rows = 96;
   // As many more as cut the batch evenly among a power of two of tasks.

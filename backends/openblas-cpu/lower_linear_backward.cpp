@@ -52,7 +52,7 @@ struct PackedGradient {
 PackedGradient emit_pack_gradient(Lowering& ctx, Tensor tensor, const Panels& shape,
                                   Tensor weight) {
   const PackedGradient packed_dy = {ctx.temporary(1, shape.size()), ctx.temporary(shape.rows, 1)};
-  Step step = Step::over_rows("to panels", shape.rows, 20 + shape.columns / 4);
+  Step step = Step::over_any_rows("to panels", shape.rows, 20 + shape.columns / 4);
   step.all_rows<const float>(ctx.input(weight));
   const Packed* weights = ctx.packed(weight);
   const auto dy = step.by_row<const float>(ctx.input(tensor));

@@ -13,7 +13,7 @@ template <class Args, class Body>
 void emit_over_labels(Lowering& ctx, const tenon_op& op, const Args& args, Tensor result,
                       Body body) {
   const Index classes = width_of(args.logits);
-  Step step = Step::over_rows(name_of(op), rows_of(args.logits), 100 + 2 * classes);
+  Step step = Step::over_any_rows(name_of(op), rows_of(args.logits), 100 + 2 * classes);
   const auto logits = step.by_row<const float>(ctx.input(args.logits));
   const auto labels = step.by_row<const int32_t>(ctx.input(args.labels));
   const auto out = step.by_row<float>(ctx.output(result));
@@ -69,7 +69,7 @@ void lower_count_correct(Lowering& ctx, const tenon_op& op) {
   const Index rows = rows_of(args.logits);
   const Index classes = width_of(args.logits);
   const Slot slot = ctx.temporary(rows, 1);
-  Step step = Step::over_rows(name_of(op), rows, 10 + 2 * classes);
+  Step step = Step::over_any_rows(name_of(op), rows, 10 + 2 * classes);
   step.timing = Step::Timing::kEarly;
   const auto logits = step.by_row<const float>(ctx.input(args.logits));
   const auto labels = step.by_row<const int32_t>(ctx.input(args.labels));

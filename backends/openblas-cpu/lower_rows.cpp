@@ -39,8 +39,7 @@ template <class Element, class Args, class Make>
 void emit_gather(Lowering& ctx, const tenon_op& op, const Args& args, const Make& make) {
   const Index batch = rows_of(args.y);
   const Index width = width_of(args.y);
-  Step step = Step::over_rows(name_of(op), batch, 200 + width / 4);
-  step.any_split = true;
+  Step step = Step::over_any_rows(name_of(op), batch, 200 + width / 4);
   const auto fill = make(step);
   const SourceRows rows(ctx, args, step);
   const auto source = step.all_rows<const Element>(ctx.input(args.source));
@@ -141,8 +140,7 @@ void emit_activation_backward(Lowering& ctx, std::string name,
                               const tenon_activation_backward_args& args, Function function) {
   const Index width = width_of(args.dx);
   const Layout layout = ctx.layout_of(args.dy);
-  Step step = Step::over_rows(std::move(name), rows_of(args.dx), 1 + width / 4);
-  step.any_split = true;
+  Step step = Step::over_any_rows(std::move(name), rows_of(args.dx), 1 + width / 4);
   const auto y = step.by_row<const float>(ctx.input(args.y, layout));
   const auto dy = step.by_row<const float>(ctx.input(args.dy, layout));
   const auto dx = step.by_row<float>(ctx.output(args.dx, layout));
@@ -163,7 +161,7 @@ void emit_relu_backward(Lowering& ctx, std::string name, const tenon_activation_
 void emit_gelu(Lowering& ctx, const tenon_op& op, Tensor input, Tensor result, Tensor derivative) {
   const Index width = width_of(input);
   const Layout layout = ctx.layout_of(input);
-  Step step = Step::over_rows(name_of(op), rows_of(input), 1 + 2 * width);
+  Step step = Step::over_any_rows(name_of(op), rows_of(input), 1 + 2 * width);
   const auto x = step.by_row<const float>(ctx.input(input, layout));
   const auto y = step.by_row<float>(ctx.output(result, layout));
   const auto slope = step.by_row<float>(ctx.output(derivative, layout));
@@ -192,7 +190,7 @@ void lower_gather_augmented(Lowering& ctx, const tenon_op& op) {
 
 void lower_gather_labels(Lowering& ctx, const tenon_op& op) {
   const auto& args = args_of<tenon_gather_labels_args>(op);
-  Step step = Step::over_rows(name_of(op), rows_of(args.y), 20);
+  Step step = Step::over_any_rows(name_of(op), rows_of(args.y), 20);
   const SourceRows rows(ctx, args, step);
   const auto source = step.all_rows<const int32_t>(ctx.input(args.source));
   const auto y = step.by_row<int32_t>(ctx.output(args.y));
@@ -206,8 +204,7 @@ void lower_activation(Lowering& ctx, const tenon_op& op) {
   const bool relu = op.id == TENON_OP_RELU;
   const Index width = width_of(args.x);
   const Layout layout = ctx.layout_of(args.x);
-  Step step = Step::over_rows(name_of(op), rows_of(args.x), 1 + (relu ? width / 4 : 2 * width));
-  step.any_split = true;
+  Step step = Step::over_any_rows(name_of(op), rows_of(args.x), 1 + (relu ? width / 4 : 2 * width));
   const auto x = step.by_row<const float>(ctx.input(args.x, layout));
   const auto y = step.by_row<float>(ctx.output(args.y, layout));
   ctx.emit(std::move(step), [=, kernel = relu ? ctx.kernels.relu : ctx.kernels.tanh](
@@ -267,7 +264,7 @@ std::function<Dropout(const Task&)> dropout_mask(Lowering& ctx, const tenon_op& 
 void lower_random(Lowering& ctx, const tenon_op& op) {
   const auto& args = args_of<tenon_random_args>(op);
   const Index width = width_of(args.y);
-  Step step = Step::over_rows(name_of(op), rows_of(args.y), 200 + width);
+  Step step = Step::over_any_rows(name_of(op), rows_of(args.y), 200 + width);
   const auto counter = step.all_rows<const int64_t>(ctx.input(args.step));
   const auto y = step.by_row<int64_t>(ctx.output(args.y));
   ctx.emit(std::move(step), [=, kernel = ctx.kernels.random](const Task& task) {
@@ -296,8 +293,7 @@ void lower_dropout(Lowering& ctx, const tenon_op& op) {
   const Layout layout = planes ? Layout::kChannelsLast : Layout::kCanonical;
   const Index width = width_of(args.x);
   const Index draws = planes ? args.x->shape[1] : width;
-  Step step = Step::over_rows(name_of(op), rows_of(args.x), 200 + width);
-  step.any_split = true;
+  Step step = Step::over_any_rows(name_of(op), rows_of(args.x), 200 + width);
   const auto x = step.by_row<const float>(ctx.input(args.x, layout));
   const auto first_mask = dropout_mask(ctx, op, step);
   const auto y = step.by_row<float>(ctx.output(args.y, layout));

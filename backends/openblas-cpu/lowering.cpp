@@ -147,8 +147,7 @@ void Lowering::convert(Tensor tensor, Slot from, Slot to, Layout layout) {
   const Index size = width_of(tensor);
   const Index columns = canonical ? tensor->shape[1] : size / tensor->shape[1];
   const Index rows = size / columns;
-  Step step = Step::over_rows(canonical ? "to NCHW" : "to NHWC", rows_of(tensor), size / 2);
-  step.any_split = true;
+  Step step = Step::over_any_rows(canonical ? "to NCHW" : "to NHWC", rows_of(tensor), size / 2);
   const auto x = step.by_row<const float>(from);
   const auto y = step.by_row<float>(to);
   step.run = [=, transpose = kernels.transpose](const Task& task) {

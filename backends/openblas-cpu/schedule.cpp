@@ -181,24 +181,47 @@ void Schedule::split_into_tasks(Job& job) const {
 }
 
 // Returns the job as consecutive stages. Where it has too few tasks for the threads, each step that
-// can be cut into parts becomes a stage of its own. Each still gets the same calls, unless
-// it allows any split.
-std::vector<Schedule::Job> Schedule::split_into_parts(const Job& job, Index threads) {
+// can be cut into parts becomes a stage of its own, and gets the same calls as before. Consecutive
+// steps that allow any split become a stage with more tasks.
+std::vector<Schedule::Job> Schedule::split_into_parts(const Job& job, Index threads) const {
   if (job.tasks >= threads) return {job};
+  const Index rows = job.steps.front()->rows;
   const Index tasks = std::has_single_bit<uint64_t>(threads) ? threads : 2 * threads;
   const Index wanted = Part::ways(2 * ceil_div(tasks, job.tasks) - 1);
+  const auto ways_worth = [&](Index row_cycles, Index least) {
+    return std::min(wanted, Part::ways(row_cycles * rows / job.tasks / least));
+  };
+  const auto parts_of = [&](const Step* step) {
+    return std::min(step->parts, ways_worth(step->cost, kMinPartCycles));
+  };
+  const auto takes_more = [&](const Step* step) { return step->any_split && parts_of(step) == 1; };
   std::vector<Job> stages;
-  for (const Step* step : job.steps) {
-    const Index worth = Part::ways(step->cost * step->rows / job.tasks / kMinPartCycles);
-    const Index parts = std::min({step->parts, wanted, worth});
-    const Index more = step->any_split ? std::min(wanted, worth) : 1;
-    const Index own = std::max(job.tasks, std::min(job.tasks * more, Part::ways(step->rows)));
+  for (auto first = job.steps.begin(); first != job.steps.end();) {
+    const std::span steps(first, std::max(first + 1, std::find_if_not(first, job.steps.end(), takes_more)));
+    const Index least = steps.size() == job.steps.size() ? kMinTaskCycles : kMinPartCycles;
+    const Index more = takes_more(*first) ? ways_worth(cycles_with_traffic(steps), least) : 1;
+    const Index own = std::max(job.tasks, std::min(job.tasks * more, Part::ways(rows)));
+    const Index parts = parts_of(*first);
     if (stages.empty() || parts > 1 || stages.back().parts > 1 || stages.back().tasks != own) {
       stages.push_back({.tasks = own, .block = job.block, .parts = parts});
     }
-    stages.back().steps.push_back(step);
+    stages.back().steps.insert(stages.back().steps.end(), steps.begin(), steps.end());
+    first += std::ssize(steps);
   }
   return stages;
+}
+
+// The cycles for one row. Among many threads, its operands mostly come from other cores' caches.
+Index Schedule::cycles_with_traffic(std::span<const Step* const> steps) const {
+  constexpr Index kBytesInCycle = 8;
+  Index cycles = 0;
+  for (const Step* step : steps) {
+    cycles += step->cost;
+    for (const Step::Use& use : step->uses) {
+      if (use.by_row) cycles += slots_[use.slot].row_bytes / kBytesInCycle;
+    }
+  }
+  return cycles;
 }
 
 // A thread starts on a range of a phase's tasks. That range gets the same share of every job, whose

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -49,7 +50,8 @@ class Schedule {
 
   void group_into_jobs();
   void split_into_tasks(Job& job) const;
-  static std::vector<Job> split_into_parts(const Job& job, Index threads);
+  [[nodiscard]] std::vector<Job> split_into_parts(const Job& job, Index threads) const;
+  [[nodiscard]] Index cycles_with_traffic(std::span<const Step* const> steps) const;
   [[nodiscard]] std::vector<JobTask> order_tasks(const std::vector<Job>& jobs) const;
   void place_slots();
   void resolve(std::byte* scratch);

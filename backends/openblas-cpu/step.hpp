@@ -87,6 +87,13 @@ struct Step {
     return {.name = std::move(name), .tasks = kMaxTasks, .rows = rows, .cost = cost};
   }
 
+  // Makes a row step whose results are the same for any split of the rows.
+  static Step over_any_rows(std::string name, Index rows, Index cost) {
+    Step step = over_rows(std::move(name), rows, cost);
+    step.any_split = true;
+    return step;
+  }
+
   // Makes a step of `tasks` tasks. `cost` is their total cycles, and may be omitted if it is small.
   static Step in_tasks(std::string name, Index tasks, Index cost = 0) {
     return {.name = std::move(name), .tasks = tasks, .cost = cost};

@@ -5,8 +5,11 @@
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE void copy_rows(Rows<const float> from, Index rows, Index columns, Rows<float> to) {
-  for (Index row = 0; row < rows; ++row) copy(from[row], columns, to[row]);
+// Returns whether all that it copied is finite.
+HWY_INLINE bool copy_rows(Rows<const float> from, Index rows, Index columns, Rows<float> to) {
+  bool finite = true;
+  for (Index row = 0; row < rows; ++row) finite &= copy(from[row], columns, to[row]);
+  return finite;
 }
 
 class HeadTiles {
@@ -18,26 +21,29 @@ class HeadTiles {
         upcoming_(head.upcoming),
         scale_(static_cast<float>(1 / std::sqrt(static_cast<double>(shape_.width)))),
         scratch_(space, shape_, backward) {
-    copy_rows(qkv_.right(shape_.features()), length_, shape_.width, scratch_.keys);
-    copy_rows(qkv_.right(2 * shape_.features()), length_, shape_.width, scratch_.values);
+    finite_ &= copy_rows(qkv_.right(shape_.features()), length_, shape_.width, scratch_.keys);
+    finite_ &= copy_rows(qkv_.right(2 * shape_.features()), length_, shape_.width, scratch_.values);
   }
 
   void forward(Index tile, Rows<float> y) {
-    softmax(tile);
-    sum_over_keys(scratch_.scores, scratch_.values, y);
+    with_softmax(tile, [&]() TENON_INLINE { sum_over_keys(scratch_.scores, scratch_.values, y); });
   }
 
   void backward(Rows<const float> dy, Rows<float> dqkv) {
     for (const Rows<float> sums : {scratch_.dkeys, scratch_.dvalues}) {
       std::fill_n(sums.data, shape_.steps * sums.pitch, 0.0F);
     }
+    for (Index step = 0; shape_.causal && step < shape_.steps; ++step) {
+      finite_ &= all_finite(qkv_[step], shape_.width) && all_finite(dy[step], shape_.width);
+    }
     for (Index tile = 0; tile < shape_.tiles(); ++tile) {
-      softmax(tile);
-      dot_products(scratch_.values, dy, scratch_.dscores);
-      softmax_gradient();
-      sum_over_keys(scratch_.dscores, scratch_.keys, dqkv);
-      sum_over_queries(scratch_.dscores, qkv_, scratch_.queries, scratch_.dkeys);
-      sum_over_queries(scratch_.scores, dy, scratch_.dy, scratch_.dvalues);
+      with_softmax(tile, [&]() TENON_INLINE {
+        dot_products(scratch_.values, dy, scratch_.dscores);
+        softmax_gradient();
+        sum_over_keys(scratch_.dscores, scratch_.keys, dqkv);
+        sum_over_queries(scratch_.dscores, qkv_, scratch_.queries, scratch_.dkeys);
+        sum_over_queries(scratch_.scores, dy, scratch_.dy, scratch_.dvalues);
+      });
     }
     const auto finish = [&](Rows<float> sums, Index part) TENON_INLINE {
       copy_rows({sums.data, sums.pitch}, shape_.steps, shape_.width,
@@ -86,9 +92,20 @@ class HeadTiles {
           .upcoming = upcoming_});
   }
 
-  // Moves to a tile, and leaves its probabilities in `scores`.
-  void softmax(Index tile) {
-    queries_ = {tile * shape_.tile, std::min((tile + 1) * shape_.tile, shape_.steps)};
+  // Calls body() with a tile's probabilities in `scores`. A query hides a later step by a factor of
+  // 0, which a NaN would survive. So where there is one, the queries are taken one by one.
+  template <class Body>
+  HWY_INLINE void with_softmax(Index tile, const Body& body) {
+    const Range all = Range{tile, tile + 1}.scaled(shape_.tile, shape_.steps);
+    const Index count = shape_.causal && !finite_ ? 1 : all.size();
+    for (Index first = all.first; first < all.end; first += count) {
+      queries_ = {first, first + count};
+      softmax();
+      body();
+    }
+  }
+
+  void softmax() {
     keys_ = shape_.causal ? std::min(length_, queries_.end) : length_;
     dot_products(scratch_.keys, qkv_, scratch_.scores);
     for (Index at = 0; at < queries_.size(); at += kLanes) {
@@ -141,6 +158,7 @@ class HeadTiles {
   Prefetcher* const upcoming_;
   const float scale_;
   const AttentionHead::Scratch scratch_;
+  bool finite_ = true;
   Range queries_{};  // of the current tile
   Index keys_ = 0;   // those that it meets
 };

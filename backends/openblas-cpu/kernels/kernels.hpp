@@ -79,7 +79,8 @@ struct Kernels {
   // Returns whether the new weights are all finite.
   bool (*update)(const Update& update, Parameters parameters, const float* gradient, Index count);
 
-  void (*list_nonzeros)(const float* x, Index rows, const Spans& spans, const Nonzeros& nonzeros);
+  // The rows must lie in one band of the forward pass.
+  void (*list_nonzeros)(const float* x, Range rows, const Spans& spans, const Nonzeros& nonzeros);
   // Copies x[columns] to one row of the panels, and returns whether it is all finite.
   bool (*pack_row)(const float* x, const Panels& shape, Index row, float* panels);
   void (*linear_rows)(const LinearRows& job);

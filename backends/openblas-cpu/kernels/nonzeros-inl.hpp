@@ -57,15 +57,16 @@ HWY_INLINE std::optional<float> background_of_row(const float* x, Index columns,
   return guess != 0 && has_background(x, columns, guess, 4) ? std::optional(guess) : std::nullopt;
 }
 
-void list_nonzeros(const float* x, Index rows, const Spans& spans, const Nonzeros& lists) {
+void list_nonzeros(const float* all, Range rows, const Spans& spans, const Nonzeros& lists) {
   const Index columns = spans.inputs;
-  for (Index row = 0; row < rows; ++row, x += columns) {
+  for (Index row = rows.first; row < rows.end; ++row) {
+    const float* x = all + row * columns;
     int32_t* span_start = lists.span_starts[row];
     const std::optional<float> background =
         background_of_row(x, columns, lists.backgrounds != nullptr);
     if (!background) {
-      // One such row makes its band dense, so the rows after it need no lists either.
-      for (; row < rows; ++row) *lists.span_starts[row] = Nonzeros::kUnlisted;
+      // One such row makes the band dense, so the rows after it need no lists either.
+      for (; row < rows.end; ++row) *lists.span_starts[row] = Nonzeros::kUnlisted;
       return;
     }
     if (lists.backgrounds != nullptr) lists.backgrounds[row] = *background;
