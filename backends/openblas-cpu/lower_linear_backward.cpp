@@ -152,7 +152,8 @@ void emit_backward_by_inputs(Lowering& ctx, const LinearGradients& layer) {
   const Index shares =
       layer.input_grad != nullptr ? 1 : std::min(shape.count(), ceil_div(threads, bands));
   Step step = Step::in_tasks(name_of(op), bands * shares, cycles);
-  step.workspace = Workspace::size_of<LinearBackward::Scratch>(shape, max_groups * kGroup, batch);
+  step.workspace = Workspace::size_of<LinearBackward::Scratch>(shape, max_groups * kGroup, batch,
+                                                               layer.input_grad != nullptr);
   step.all_rows<const float>(ctx.input(layer.weight));
   Packed* weights = ctx.packed(layer.weight);
   const auto x = step.all_rows<const float>(ctx.input(layer.by_weight.x));
@@ -233,8 +234,8 @@ Index shards_of_batch(Index batch, const Panels& shape) {
   return shards;
 }
 
-void emit_weight_gradient_in_shards(Lowering& ctx, const LinearGradients& layer, Index shards) {
-  ctx.note(*layer.weight_grad, "in shards, " + layer.fate());
+void emit_weight_gradient_in_tiles(Lowering& ctx, const LinearGradients& layer, Index shards) {
+  ctx.note(*layer.weight_grad, "in tiles, " + layer.fate());
   const Panels shape = layer.shape;
   const WeightGradient product = {
       .name = name_of(*layer.weight_grad),
@@ -266,8 +267,13 @@ void emit_packed_backward(Lowering& ctx, const LinearGradients& layer) {
   }
   if (layer.input_grad != nullptr) emit_input_gradient_by_rows(ctx, layer);
   if (layer.weight_grad == nullptr) return;
+  // By inputs, the update's operands are fetched during the products. But a task then transposes
+  // all the rows of its inputs at once, and those must fit in the L2 cache.
+  constexpr Index kMaxRows = 2048;
   const Index shards = shards_of_batch(layer.batch, layer.shape);
-  if (shards > 1) return emit_weight_gradient_in_shards(ctx, layer, shards);
+  if (shards > 1 || layer.batch > kMaxRows) {
+    return emit_weight_gradient_in_tiles(ctx, layer, shards);
+  }
   emit_backward_by_inputs(ctx, layer.without_dx());
 }
 

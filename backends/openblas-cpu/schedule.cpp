@@ -197,7 +197,8 @@ std::vector<Schedule::Job> Schedule::split_into_parts(const Job& job, Index thre
   const auto takes_more = [&](const Step* step) { return step->any_split && parts_of(step) == 1; };
   std::vector<Job> stages;
   for (auto first = job.steps.begin(); first != job.steps.end();) {
-    const std::span steps(first, std::max(first + 1, std::find_if_not(first, job.steps.end(), takes_more)));
+    const std::span steps(
+        first, std::max(first + 1, std::find_if_not(first, job.steps.end(), takes_more)));
     const Index least = steps.size() == job.steps.size() ? kMinTaskCycles : kMinPartCycles;
     const Index more = takes_more(*first) ? ways_worth(cycles_with_traffic(steps), least) : 1;
     const Index own = std::max(job.tasks, std::min(job.tasks * more, Part::ways(rows)));

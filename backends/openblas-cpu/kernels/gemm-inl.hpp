@@ -65,8 +65,8 @@ HWY_INLINE void finish_tile(const Gemm& job, Vector (&sums)[kRows][kVectors], In
                             Index column) {
   constexpr Index kWidth = kVectors * kLanes;
   const auto store_to = [&](Rows<float> tile) TENON_INLINE {
-    for_tile<kRows, kVectors>(tile, [&](Index m, Index v, float* to)
-                                        TENON_INLINE { store(sums[m][v], to); });
+    for_tile<kRows, kVectors>(
+        tile, [&](Index m, Index v, float* to) TENON_INLINE { store(sums[m][v], to); });
   };
   if (column + kWidth > job.columns) {
     float edge[kRows * kWidth];
@@ -106,11 +106,11 @@ HWY_INLINE void add_outer_product(Vector (&sums)[kRows][kVectors], const float* 
   }
 }
 
-// sums += a · b, eight terms at a time, with a call of between() before each eight. With kPacked,
-// both operands are contiguous, so their addresses need no arithmetic within those eight.
+// sums += a · b, a few terms at a time, with a call of fetch(lines) before each few. With kPacked,
+// both operands are contiguous, so their addresses need no arithmetic within those few.
 template <bool kPacked, Index kRows, Index kVectors>
-HWY_INLINE void add_unrolled(Vector (&sums)[kRows][kVectors], const float* (&a)[kRows], Index stride,
-                             Rows<const float> b, Index depth, const auto& fetch) {
+HWY_INLINE void add_unrolled(Vector (&sums)[kRows][kVectors], const float* (&a)[kRows],
+                             Index stride, Rows<const float> b, Index depth, const auto& fetch) {
   Index at = 0;
   const auto add_term = [&](bool is_last) TENON_INLINE {
     add_outer_product(sums, a, at, b.data);

@@ -6,11 +6,11 @@
 
 namespace tenon::cpu {
 
-// Cuts the inputs into nearly equal spans of whole cache lines. A span of a panel fits in the L1
-// cache.
+// Cuts the inputs into nearly equal spans of whole cache lines. A span of a panel is about as
+// large as the L1 cache.
 class Spans {
  public:
-  static constexpr Index max_size(Index lanes) { return lanes == 16 ? 192 : 128; }
+  static constexpr Index max_size(Index lanes) { return lanes == 16 ? 256 : 128; }
 
   // Their number is a multiple of `parts`.
   Spans(Index input_count, Index parts, Index lanes)
@@ -113,17 +113,17 @@ struct LinearBackward {
   bool relu_mask;   // whether dx will be ignored wherever x is 0
 
   struct Scratch {
-    Scratch(Workspace& space, const Panels& panels, Index input_count, Index rows)
+    Scratch(Workspace& space, const Panels& panels, Index input_count, Index rows, bool has_dx)
         : x{space.take(input_count * (rows + 2 * kLine)), round_up(rows, kLine) | kLine},
           values(space.take(input_count * rows)),
           positions(space.take<int32_t>(input_count * rows)),
           span_starts(space.take<int32_t>(input_count + 1)),
           backgrounds(space.take(input_count)),
-          dots(space.take(input_count * rows * panels.lanes)),
+          dots(space.take(has_dx ? input_count * rows * panels.lanes : 0)),
           gradient(space.take(input_count * panels.width)),
           weights{space.take(panels.width * round_up(input_count, kLine)),
                   round_up(input_count, kLine)},
-          dx{space.take(rows * weights.pitch), weights.pitch} {}
+          dx{space.take(has_dx ? rows * weights.pitch : 0), weights.pitch} {}
     Rows<float> x;  // transposed
     float* values;
     int32_t* positions;

@@ -92,7 +92,8 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
     }
     // The parameters are fetched a few rows ahead, and then on into the next panel.
     constexpr Index kRowsAhead = 5;
-    const Index ahead = input + kRowsAhead + (input + kRowsAhead < inputs ? 0 : job.shape.rows - inputs);
+    const Index ahead =
+        input + kRowsAhead + (input + kRowsAhead < inputs ? 0 : job.shape.rows - inputs);
     TENON_UNROLL
     for (Index v = 0; v < kVectors; ++v) {
       result.prefetch(ahead * kPitch + v * kLanes);
@@ -228,7 +229,7 @@ bool backward_by_method(const LinearBackward& job, Method method, Workspace spac
   const Panels& shape = job.shape;
   const Index first = job.inputs.first;
   const Index inputs = job.inputs.size();
-  const LinearBackward::Scratch scratch(space, shape, inputs, job.batch);
+  const LinearBackward::Scratch scratch(space, shape, inputs, job.batch, job.dx != nullptr);
   if (job.x != nullptr) transpose({job.x + first, shape.rows}, job.batch, inputs, scratch.x);
   // For a few rows, dot products give dx sooner than transposing the weights does, and a dense
   // product is too short to hide the update's memory. The choice must not depend on whether the
@@ -246,10 +247,8 @@ bool backward_by_method(const LinearBackward& job, Method method, Workspace spac
   bool finite = true;
   for (Index panel = job.panels.first; panel < job.panels.end; ++panel) {
     Prefetcher upcoming = upcoming_in(job, panel, sparse);
-    const Block block = {panel,
-                         job.dy + panel * shape.width * job.batch,
-                         job.use.parameters.from(shape.offset(panel, first)),
-                         shape.pitch(panel),
+    const Block block = {panel, job.dy + panel * shape.width * job.batch,
+                         job.use.parameters.from(shape.offset(panel, first)), shape.pitch(panel),
                          &upcoming};
     if (job.dx != nullptr && !dots) add_dense_dx(job, scratch, block, shape.columns_in(panel));
     if (job.x == nullptr) continue;

@@ -52,7 +52,8 @@ class Prefetcher {
   // The lines of all the regions, before any is taken.
   [[nodiscard]] Index lines() const {
     Index count = 0;
-    for (size_t at = 0; at < end_; ++at) count += regions_[at].rows * ceil_div(regions_[at].columns, kLine);
+    for (size_t at = 0; at < end_; ++at)
+      count += regions_[at].rows * ceil_div(regions_[at].columns, kLine);
     return count;
   }
 

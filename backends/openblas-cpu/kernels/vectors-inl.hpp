@@ -77,7 +77,8 @@ HWY_INLINE void dispatch_constant(Index count, const Body& body) {
   body.template operator()<kMax>();
 }
 
-// Calls body(i) for each i below kCount. GCC ignores TENON_UNROLL on a loop as large as a product's.
+// Calls body(i) for each i below kCount. GCC ignores TENON_UNROLL on a loop as large as a
+// product's.
 template <Index kCount, class Body>
 HWY_INLINE void for_constants(const Body& body) {
   if constexpr (kCount > 0) {
@@ -121,8 +122,8 @@ HWY_INLINE Vector in_register(Vector x) {
   return x;
 }
 
-// sum += a · b, in the register that holds the sum. In an unrolled loop GCC would move the sums from
-// register to register.
+// sum += a · b, in the register that holds the sum. In an unrolled loop GCC would move the sums
+// from register to register.
 HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX3
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));

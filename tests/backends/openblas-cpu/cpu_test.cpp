@@ -1,4 +1,5 @@
 // What openblas-cpu promises beyond the conformance checks.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cfenv>
@@ -109,6 +110,28 @@ TEST_P(CpuTarget, ARecurrenceHidesNoNaN) {
 
 TEST_P(CpuTarget, AttentionAgreesWithReference) {
   compare(attention_case, 40, conformance::tolerance(TENON_PRECISION_FP32, 900), {"in tiles"});
+}
+
+// `reference` never touches a step that is hidden from a query.
+TEST_P(CpuTarget, ANaNInAttentionReachesWhatItDoesInReferenceAndNothingElse) {
+  int64_t nans = 0;
+  for (int64_t seed = 0; seed < 60; ++seed) {
+    LayerCase layer = attention_case(seed);
+    const std::span<float> values = layer.values.at(seed % 4 == 0 ? "dy" : "x").as<float>();
+    values[seed * 7919 % values.size()] = NAN;
+    const Values got = run(layer, *cpu_).state;
+    const Values wanted = run(layer, *reference_).state;
+    for (const char* name : {"y", "dx"}) {
+      const std::span<const float> ours = got.at(name).as<float>();
+      const std::span<const float> theirs = wanted.at(name).as<float>();
+      for (size_t i = 0; i < ours.size(); ++i) {
+        nans += std::isnan(theirs[i]) ? 1 : 0;
+        ASSERT_THAT(ours[i], testing::NanSensitiveFloatNear(theirs[i], 1e-4F))
+            << name << "[" << i << "] with seed " << seed;
+      }
+    }
+  }
+  EXPECT_GT(nans, 600);
 }
 
 TEST_P(CpuTarget, ConvolutionsAgreeWithReference) {
@@ -374,6 +397,23 @@ TEST_F(CpuThreads, ThreadsShareTheConvolutionsOfOneImageWithTheSameBits) {
 TEST_F(CpuThreads, FewImagesGiveWorkToManyThreads) {
   expect_tasks_for_half(few_images_job(1), 16, {"tiled", "wide", "pointwise"});
   expect_tasks_for_half(few_images_job(16), 64, {"stem", "tiled", "wide", "pointwise"});
+}
+
+Job wide_job(int64_t batch) {
+  const std::string config = R"(
+model:
+  layers: [{type: linear, name: first, units: 1000}, relu, {type: linear, units: 1000}, gelu, linear]
+train: {batch_size: )";
+  return conformance::make_job({"wide", {1, 28, 28}, batch, config + std::to_string(batch) + "}"},
+                               1);
+}
+
+TEST_F(CpuThreads, TheRowsBetweenLinearLayersGiveWorkToManyThreads) {
+  const std::string plan =
+      join(Trainer(wide_job(64), {open_cpu(64)}).training_plan().explain(), "\n");
+  for (const char* last_step : {"(bias) > list non-zeros", "count_correct", "to panels"}) {
+    EXPECT_GE(tasks_of(plan, last_step), 16) << last_step << "\n" << plan;
+  }
 }
 
 TEST(CpuFusion, ImagesStayChannelsLastThroughPrimitives) {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "base/text.hpp"
 #include "conformance/checks.hpp"
@@ -102,6 +103,27 @@ TEST_F(CpuThreads, ABackgroundIsSkippedLikeZerosAndCostsNoOtherInputItsDigits) {
   }
 }
 
+// The second band begins at row 76. The rows are listed a few at a time, and those few may straddle
+// the bands. A dense product would round the background's terms differently.
+TEST_F(CpuThreads, ADenseRowMakesOnlyItsOwnBandDense) {
+  constexpr int64_t inputs = 603;
+  const auto second_band = [](const Outcome& outcome) {
+    const std::span<const float> y = outcome.state.at("y").as<float>();
+    return std::vector(y.begin() + std::ssize(y) / 151 * 76, y.end());
+  };
+  const std::vector<float> sparse = second_band(run(centred_layer(151, inputs), *open_cpu(1)));
+  for (const int64_t dense_row : {0, 75}) {
+    LayerCase layer = centred_layer(151, inputs);
+    const std::span<float> x = layer.values.at("x").as<float>().subspan(dense_row * inputs, inputs);
+    std::iota(x.begin(), x.end(), 1.0F);
+    const Outcome got = run(layer, *open_cpu(1));
+    EXPECT_TRUE(agree(got.state, run(layer, *conformance::open_reference()).state,
+                      conformance::tolerance(TENON_PRECISION_FP32, inputs)));
+    EXPECT_TRUE(agree(run(layer, *open_cpu(16)).state, got.state, conformance::exactly));
+    EXPECT_EQ(second_band(got), sparse);
+  }
+}
+
 TEST(CpuDense, AMarkerOfMissingDataIsNoBackground) {
   LayerCase layer = centred_layer(21, 603, -1e30F);
   // Only the tiny input has a weight, and all that is added to its product is zero.
@@ -160,6 +182,38 @@ TEST(CpuDense, AGradientThatNothingReadsChangesNoOtherSumWithTheThreads) {
                                                 patterned(layer, "dweight", {512, 32})});
   EXPECT_TRUE(
       agree(run(layer, *open_cpu(2)).state, run(layer, *open_cpu(1)).state, conformance::exactly));
+}
+
+// With both betas 0, the first step is g / (|g| + eps).
+TEST(CpuDense, AdamIsAccurateForAnyVariance) {
+  constexpr double eps = 1e-8;
+  std::vector<float> gradient = {0, 1e30F, -1e30F};  // the last two have an infinite square
+  for (int i = -1800; i <= 1900; ++i)
+    gradient.push_back(static_cast<float>(std::pow(10, i / 100.0)));
+  LayerCase layer;
+  layer.values["gradient"] = Array::of(gradient);
+  layer.values["schedule"] = Array::of<float>({1, 0}).reshaped({1, 2});
+  const auto state = [&](const char* name) {
+    return layer.program.state(name, Type::f32, {std::ssize(gradient)});
+  };
+  Tensor step = layer.program.state("step", Type::i64, {1});
+  layer.program.add(TENON_OP_ADAM, "",
+                    tenon_adam_args{.weight = state("weight"),
+                                    .gradient = state("gradient"),
+                                    .schedule = layer.program.state("schedule", Type::f32, {1, 2}),
+                                    .step = step,
+                                    .updates = step,
+                                    .mean = state("mean"),
+                                    .variance = state("variance"),
+                                    .eps = eps});
+  for (const std::string& target : targets()) {
+    const Values got = run(layer, *open_cpu(1, {{"target", target}})).state;
+    for (size_t i = 0; i < gradient.size(); ++i) {
+      const double g = gradient[i];
+      const double change = std::abs(g) < 1e20 ? g / (g + eps) : 0;
+      ASSERT_NEAR(got.at("weight").as<float>()[i], -change, 0x1p-21 * change) << g << target;
+    }
+  }
 }
 
 TEST(CpuDense, GeluAndItsDerivativeAreAccurate) {

@@ -22,8 +22,9 @@ struct Listed {
   HWY_INLINE Index operator[](Index i) const { return offsets[i]; }
 };
 
-// Gives the offsets of the terms from `first`. Those on a fixed axis are constants apart, so they share
-// a register. Any other gets its own, or the compiler would keep an address for every row too.
+// Gives the offsets of the terms from `first`. Those on a fixed axis are constants apart, so they
+// share a register. Any other gets its own, or the compiler would keep an address for every row
+// too.
 template <class Axis>
 HWY_INLINE auto offsets_from(const Axis& axis, Index first) {
   return [=](Index i) TENON_INLINE { return opaque(axis[first + i]); };
@@ -177,16 +178,19 @@ HWY_NOINLINE void multiply_tiles(Range rows, Index depth, Index vector, const Le
 // The tiles have as many rows as leave registers for the operands and their addresses. The last few
 // may have one row less, so that none is left nearly empty.
 template <class Left, class Right, class Result>
-HWY_INLINE void multiply(Extents size, const Left& a, const Right& b, const Result& c, Prefetcher* upcoming = nullptr) {
+HWY_INLINE void multiply(Extents size, const Left& a, const Right& b, const Result& c,
+                         Prefetcher* upcoming = nullptr) {
   for (Index vector = 0; vector < size.vectors;) {
     const Index count = next_vectors(size.vectors - vector);
     dispatch_constant<kMaxVectors>(count, [&]<Index kVectors>() TENON_INLINE {
       constexpr Index kRows = std::min<Index>(8, (kHas32Registers ? 24 : 12) / kVectors);
       const Index tiles = ceil_div(size.rows, kRows);
       const Index full = std::max<Index>(size.rows - tiles * (kRows - 1), 0) * kRows;
-      if (full > 0) multiply_tiles<kRows, kVectors, false>({0, full}, size.depth, vector, a, b, c, upcoming);
+      if (full > 0)
+        multiply_tiles<kRows, kVectors, false>({0, full}, size.depth, vector, a, b, c, upcoming);
       if (full == size.rows) return;
-      multiply_tiles<kRows - 1, kVectors, true>({full, size.rows}, size.depth, vector, a, b, c, upcoming);
+      multiply_tiles<kRows - 1, kVectors, true>({full, size.rows}, size.depth, vector, a, b, c,
+                                                upcoming);
     });
     vector += count;
   }

@@ -111,7 +111,8 @@ HWY_INLINE WindowList list_of(const ConvBackward::Scratch& scratch, Index filter
 // strips of each filter at a time.
 template <class Body>
 HWY_INLINE void for_strips(const Convolution& conv, Index slice, Range filters,
-                           const ConvBackward::Scratch& scratch, Prefetcher& upcoming, const Body& body) {
+                           const ConvBackward::Scratch& scratch, Prefetcher& upcoming,
+                           const Body& body) {
   const Index pitch = conv.filter_pitch(slice);
   const std::span<const int32_t> all = conv.strips_of(slice);
   for_chunks({0, std::ssize(all)}, kStripVectors, [&](Range strips) TENON_INLINE {

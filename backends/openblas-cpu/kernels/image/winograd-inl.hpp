@@ -101,7 +101,8 @@ HWY_INLINE void multiply_points(const Convolution& conv, const TileScratch& scra
           {size.rows, rows.size(), size.vectors},
           Operand<Every, Adjacent>{tiles + point * all.point, {all.pitch}, {}},
           Operand<Packed, Every>{weights + point * packed_shape.point, {}, {packed_shape.block()}},
-          Sums<Packed, Every>{{scratch.few + point * few.point, {}, {few.block()}}, first > 0}, upcoming);
+          Sums<Packed, Every>{{scratch.few + point * few.point, {}, {few.block()}}, first > 0},
+          upcoming);
     }
   }
 }
