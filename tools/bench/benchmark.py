@@ -1,7 +1,8 @@
 """Times configs in Tenon and then in tuned PyTorch and JAX, and prints the ratios.
 
 An epoch is training and validation in the config's precision: the median, without the first.
-Tenon's runs are short, so it runs before and after each peer, and its row is the median of those.
+Tenon runs before and after each peer. With --rounds the peers take several such turns, which evens
+out a machine whose speed varies. Each row is the median of its runs.
 A config's data must be MNIST, Fashion-MNIST, or a folder of files named like MNIST's. Leave the
 machine otherwise idle.
 
@@ -82,6 +83,15 @@ def measure(command: list[str], limit_s: float = threading.TIMEOUT_MAX) -> Timin
     )
 
 
+def typical(runs: list[Timing]) -> Timing:
+    return replace(
+        runs[0],
+        epoch_s=median(timing.epoch_s for timing in runs),
+        process_s=median(timing.process_s for timing in runs),
+        peak_mb=max(timing.peak_mb for timing in runs),
+    )
+
+
 def tool(args: argparse.Namespace, name: str, argument: object) -> float:
     """Runs a program that is built beside the runner, and returns the number that it prints."""
     return float(subprocess.check_output([Path(args.tenon).with_name(name), str(argument)]))
@@ -138,46 +148,55 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> float:
     log = json.loads((run / "log").read_text())
     epochs, steps = len(log), log[0]["iteration"]
     operations = tool(args, "arithmetic", run / "config.yaml") if args.peak else 0
-    peers: dict[str, Timing | str] = {}
+    peers = args.peers.split(",") if args.peers else PEERS[args.device]
+    peers = [peer for peer in peers if not wider or peer.startswith("torch:")]
+    runs: dict[str, list[Timing]] = {}
+    excuses: dict[str, str] = {}
     best_s = float("inf")
-    for peer in args.peers.split(",") if args.peers else PEERS[args.device]:
-        runtime, mode = peer.split(":")
-        if wider and runtime != "torch":
+    for peer in peers * args.rounds:
+        if peer in excuses:
             continue
+        runtime, mode = peer.split(":")
         command = [sys.executable, str(HERE / f"{'wider' if wider else runtime}_peer.py")]
         command += [name, "--steps", str(steps)] if wider else [str(run)]
         command += ["--mode", mode, "--device", args.device, "--epochs", str(epochs)]
-        # A peer that is clearly not the fastest need not finish.
+        # A peer that is clearly not the fastest need not finish its first run.
         allowance_s = (
             COMPILE_ALLOWANCE_S if mode == "compile" else START_UP_ALLOWANCE_S[args.device]
         )
-        limit_s = min(allowance_s + 1.25 * epochs * best_s, threading.TIMEOUT_MAX)
-        peers[peer] = timing = measure(command, limit_s)
+        limit_s = math.inf if peer in runs else allowance_s + 1.25 * epochs * best_s
+        timing = measure(command, min(limit_s, threading.TIMEOUT_MAX))
         if isinstance(timing, Timing):
-            best_s = min(best_s, timing.epoch_s)
+            runs.setdefault(peer, []).append(timing)
+            best_s = min(typical(each).epoch_s for each in runs.values())
+        else:
+            excuses[peer] = timing
         own.append(time_tenon())
 
-    typical = replace(
-        own[0],
-        epoch_s=median(timing.epoch_s for timing in own),
-        process_s=median(timing.process_s for timing in own),
-        peak_mb=max(timing.peak_mb for timing in own),
-    )
-    for runtime, timing in ({"Tenon": typical} | peers).items():
+    own_s = typical(own).epoch_s
+    rows: dict[str, Timing | str] = {"Tenon": typical(own)}
+    rows |= {peer: typical(runs[peer]) if peer in runs else excuses[peer] for peer in peers}
+    for runtime, timing in rows.items():
         if isinstance(timing, str):
             cells = [runtime, timing, *[""] * 5]
         else:
             cells = [
                 f"{runtime} {timing.version}".strip(),
                 f"{1000 * timing.epoch_s / steps:.2f} ms" if wider else f"{timing.epoch_s:.4g} s",
-                f"{timing.epoch_s / typical.epoch_s:.2f}",
+                f"{timing.epoch_s / own_s:.2f}",
                 f"{operations / timing.epoch_s / args.peak:.0%}" if args.peak else "",
                 "" if timing.accuracy is None else f"{timing.accuracy:.2%}",
                 f"{timing.process_s:.1f}",
                 f"{timing.peak_mb:.0f}",
             ]
         print(f"| {Path(name).stem} | {' | '.join(cells)} |", flush=True)
-    return best_s / typical.epoch_s
+    return best_s / own_s
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def main() -> None:
@@ -187,6 +206,7 @@ def main() -> None:
     parser.add_argument("--device", choices=PEERS, default="cpu")
     parser.add_argument("--backend", help="Tenon's; default: the tuned one for the device")
     parser.add_argument("--epochs", type=int, default=3, help="default: 3")
+    parser.add_argument("--rounds", type=positive, default=1, help="runs of each peer; default: 1")
     parser.add_argument("--full", action="store_true", help="run each config's own epochs")
     parser.add_argument("--noise", action="store_true", help="train on MNIST with noisy pixels")
     parser.add_argument("--peers", help="such as torch:eager,jax:scan; default: all that can win")
