@@ -79,6 +79,9 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
   const RowSum<kVectors> total(block.dy,
                                any_background(scratch.backgrounds, {0, inputs}) ? job.batch : 0);
   Result result = destination;
+  static constexpr std::array<float, kLanes> kZeros{};
+  const Rows<const float> old = block.panel == 0 ? Rows<const float>{kZeros.data(), 0}
+                                                 : Rows<const float>{scratch.dots, kLanes};
   for (Index input = 0; input < inputs; ++input) {
     if (prefetched > 0) block.upcoming->fetch(prefetched);
     Vector sums[kVectors];
@@ -86,7 +89,8 @@ HWY_NOINLINE bool backward_sparse(const Block block, const LinearBackward& job,
     const Entries list = {scratch.values, scratch.positions, scratch.span_starts[input],
                           scratch.span_starts[input + 1]};
     if constexpr (kDots) {
-      add_listed_rows(list, block.dy, sums, block.parameters.weight + input * kPitch, scratch.dots);
+      add_listed_rows(list, block.dy, sums, block.parameters.weight + input * kPitch, old,
+                      scratch.dots);
     } else {
       add_listed_rows(list, block.dy, sums);
     }
@@ -240,7 +244,6 @@ bool backward_by_method(const LinearBackward& job, Method method, Workspace spac
   const bool sparse = path == Path::kSparse || lists_all;
   const bool dots = job.dx != nullptr && (skips || lists_all);
   if (sparse) list_by_input(job, scratch, method.background, lists_all);
-  if (dots) std::fill_n(scratch.dots, scratch.span_starts[inputs] * kLanes, 0.0F);
   if (job.dx != nullptr) std::fill_n(scratch.dx.data, job.batch * scratch.dx.pitch, 0.0F);
 
   const bool is_outer_product = job.batch == 1 && job.use.dweight == nullptr;

@@ -91,11 +91,36 @@ struct Entries {
   Index last;
 };
 
-// On Intel's cores, a multiply-add whose address has an index is two operations.
-template <Index kVectors>
-HWY_INLINE const float* listed_row(const Entries& list, Index entry, const float* panel) {
-  const float* row = panel + list.positions[entry] * kVectors * kLanes;
-  return kLanes == 16 ? opaque(row) : row;
+// With so few vectors of sums, a second set must hide the latency of a multiply-add.
+constexpr bool has_two_chains(Index vectors) { return vectors <= 4; }
+
+// Calls body(entry, its value, its row of the panel, its chain) for each entry.
+template <Index kVectors, class Body>
+HWY_INLINE void for_entries(const Entries& list, const float* panel, const Body& body) {
+  Index first = list.first;
+  const auto call = [&](Index i, Vector value) TENON_INLINE {
+    const float* row = panel + list.positions[first + i] * kVectors * kLanes;
+    // On Intel's cores, a multiply-add whose address has an index is two operations.
+    body(first + i, value, kLanes == 16 ? opaque(row) : row, i % 2);
+  };
+#if HWY_TARGET == HWY_AVX3  // where loads are the limit, so four values share one
+  for (; first + 4 <= list.last; first += 4) {
+    const Vector values = hn::LoadDup128(kFloats, list.values + first);
+    call(0, hn::Broadcast<0>(values));
+    call(1, hn::Broadcast<1>(values));
+    call(2, hn::Broadcast<2>(values));
+    call(3, hn::Broadcast<3>(values));
+  }
+#endif
+  if constexpr (has_two_chains(kVectors)) {
+    for (; first + 2 <= list.last; first += 2) {
+      call(0, splat(list.values[first]));
+      call(1, splat(list.values[first + 1]));
+    }
+    if (first < list.last) call(0, splat(list.values[first]));
+  } else {
+    for (; first < list.last; ++first) call(0, splat(list.values[first]));
+  }
 }
 
 // The sum of some rows of a panel, which is what a background multiplies.
@@ -137,52 +162,45 @@ HWY_INLINE bool any_background(const float* backgrounds, Range range) {
 // sums += the sum over the entries of value · panel[position].
 template <Index kVectors>
 HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (&sums)[kVectors]) {
-  const auto add = [&](Index entry, Vector(&to)[kVectors]) TENON_INLINE {
-    const float* row = listed_row<kVectors>(list, entry, panel);
-    const Vector value = splat(list.values[entry]);
-    TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) to[v] = hn::MulAdd(value, load(row + v * kLanes), to[v]);
-  };
-  Index entry = list.first;
-  if constexpr (kVectors <= 4) {  // too few sums to hide the latency of a multiply-add
-    Vector others[kVectors];
-    TENON_UNROLL
-    for (Vector& other : others) other = zero();
-    for (; entry + 2 <= list.last; entry += 2) {
-      add(entry, sums);
-      add(entry + 1, others);
-    }
-    if (entry < list.last) add(entry, sums);
+  Vector others[kVectors];
+  TENON_UNROLL
+  for (Vector& other : others) other = zero();
+  for_entries<kVectors>(list, panel,
+                        [&](Index, Vector value, const float* row, Index chain) TENON_INLINE {
+                          TENON_UNROLL
+                          for (Index v = 0; v < kVectors; ++v) {
+                            Vector& sum = chain == 0 ? sums[v] : others[v];
+                            sum = hn::MulAdd(value, load(row + v * kLanes), sum);
+                          }
+                        });
+  if constexpr (has_two_chains(kVectors)) {
     TENON_UNROLL
     for (Index v = 0; v < kVectors; ++v) sums[v] = hn::Add(sums[v], others[v]);
-  } else {
-    for (; entry < list.last; ++entry) add(entry, sums);
   }
 }
 
-// Also accumulates dots[entry] += weights · panel[position], lane by lane.
+// Also computes dots[entry] = old[entry] + weights · panel[position], lane by lane.
 template <Index kVectors>
 HWY_INLINE void add_listed_rows(const Entries list, const float* panel, Vector (&sums)[kVectors],
-                                const float* weights, float* dots) {
+                                const float* weights, Rows<const float> old, float* dots) {
   // As many weights stay in registers as fit beside the sums.
   constexpr Index kHeld = kHas32Registers ? kVectors : std::min(kVectors, 12 - kVectors);
   constexpr Index kChains = kVectors > 4 ? 2 : 1;
   Vector held[kHeld];
   TENON_UNROLL
   for (Index v = 0; v < kHeld; ++v) held[v] = load(weights + v * kLanes);
-  for (Index entry = list.first; entry < list.last; ++entry) {
-    const float* row = listed_row<kVectors>(list, entry, panel);
-    const Vector value = splat(list.values[entry]);
-    Vector dot[2] = {load(dots + entry * kLanes), zero()};
-    TENON_UNROLL
-    for (Index v = 0; v < kVectors; ++v) {
-      const Vector term = in_register(load(row + v * kLanes));
-      sums[v] = hn::MulAdd(value, term, sums[v]);
-      dot[v % kChains] =
-          hn::MulAdd(v < kHeld ? held[v] : load(weights + v * kLanes), term, dot[v % kChains]);
-    }
-    store(kChains > 1 ? hn::Add(dot[0], dot[1]) : dot[0], dots + entry * kLanes);
-  }
+  for_entries<kVectors>(
+      list, panel, [&](Index entry, Vector value, const float* row, Index) TENON_INLINE {
+        Vector dot[2] = {load(old[entry]), zero()};
+        TENON_UNROLL
+        for (Index v = 0; v < kVectors; ++v) {
+          const Vector term = in_register(load(row + v * kLanes));
+          sums[v] = hn::MulAdd(value, term, sums[v]);
+          dot[v % kChains] =
+              hn::MulAdd(v < kHeld ? held[v] : load(weights + v * kLanes), term, dot[v % kChains]);
+        }
+        store(kChains > 1 ? hn::Add(dot[0], dot[1]) : dot[0], dots + entry * kLanes);
+      });
 }
 
 }  // namespace
