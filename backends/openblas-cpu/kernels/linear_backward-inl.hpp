@@ -297,8 +297,8 @@ Method method_of_group(const LinearBackward& job, Index first) {
 
 // Neighbouring groups that have the same method run together.
 Path linear_backward(const LinearBackward& job, Workspace space, bool& finite) {
-  // Their blocks fit in the L1 cache, and their columns of dx fill whole tiles.
-  // Without dx, more of them share each pass over dy.
+  // Their blocks fit in the L1 cache, and their columns of dx fill whole tiles. Without dx, more of
+  // them share each pass over dy.
   const Index groups = kLanes < 16 ? 3 : job.dx != nullptr ? 4 : 8;
   const Index max_dense_inputs = groups * LinearBackward::kGroup;
   LinearBackward run = job;

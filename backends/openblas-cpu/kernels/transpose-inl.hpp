@@ -28,7 +28,7 @@ void transpose_blocks(Rows<const float> from, Index rows, Index columns, Rows<fl
     const Index row = std::min(next_row, rows - kHeight);
     for (Index next_column = 0; next_column < columns; next_column += 4) {
       const Index column = std::min(next_column, columns - 4);
-      if constexpr (kPrefetchesInLoops && kHeight == kLine) {  // the blocks of the next rows
+      if (kPrefetchesInLoops && row + 2 * kLine <= rows) {  // the blocks of the next rows
         for_constants<4>([&](Index i) TENON_INLINE {
           prefetch_to_l1(from[row + kLine + (column & (kLine - 1)) + i] + (column & -kLine));
           prefetch_to_write(to[column + i] + row + kLine, 1);
