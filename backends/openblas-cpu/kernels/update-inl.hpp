@@ -3,17 +3,9 @@
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-// AVX-512's square root would be the slowest part of an update. Its estimate has 14 bits, and one
-// Newton step brings that to full precision. The clamp keeps 0 and infinity exact.
-HWY_INLINE Vector root(Vector x) {
-  if constexpr (kLanes < 16) return hn::Sqrt(x);
-  const Vector clamped = hn::Min(hn::Max(x, splat(FLT_MIN)), splat(0x1p120F));
-  const Vector estimate = hn::ApproximateReciprocalSqrt(clamped);
-  const Vector error = hn::NegMulAdd(hn::Mul(clamped, estimate), estimate, splat(3));
-  return hn::Mul(hn::Mul(x, estimate), hn::Mul(error, splat(0.5F)));
-}
-
-// root(x) + addend, as a divisor: the sign of an infinite result is lost.
+// √x + addend. AVX-512's square root would be the slowest part of an update. Its estimate has 14
+// bits, and one Newton step brings that to full precision. The clamp keeps 0 exact, and an infinite
+// x gives an infinity of either sign.
 HWY_INLINE Vector root_plus(Vector x, Vector addend) {
   if constexpr (kLanes < 16) return hn::Add(hn::Sqrt(x), addend);
   const Vector estimate =
@@ -63,7 +55,7 @@ HWY_INLINE Vector apply_to_vector(const Update& step, const Parameters& to, Inde
     change = hn::Div(average(first, step.mean, g, to.first), root_plus(variance, eps));
   } else if constexpr (kRule == Rule::kAdadelta) {
     const Vector variance = average(first, step.square, hn::Mul(g, g), to.first);
-    change = hn::Mul(root(hn::Div(hn::Add(second, eps), hn::Add(variance, eps))), g);
+    change = hn::Mul(root_plus(hn::Div(hn::Add(second, eps), hn::Add(variance, eps)), zero()), g);
     average(second, step.square, hn::Mul(change, change), to.second);
   }
   weight = hn::NegMulAdd(change, splat(step.rate), hn::Mul(weight, splat(step.shrink)));
